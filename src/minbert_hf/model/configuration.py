@@ -1,0 +1,118 @@
+"""The encoder's dimensions and the list of tasks."""
+
+from dataclasses import asdict, field
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+
+from .errors import MinBertError, suggest
+from .tasks import Task
+
+ENCODER_TYPES = ("bert", "roberta", "xlm-roberta")
+# Entries of a stock config that describe its own head or code.
+STOCK_ONLY = ("id2label", "label2id", "problem_type", "auto_map", "gradient_checkpointing", "sentence_transformers")
+OURS_ONLY = ("sep_token_id", "encoder_type", "tasks", "task", "caveat")
+
+
+class MinBertConfig(PreTrainedConfig):
+    """The fields of `BertConfig`, and these.
+
+    Args:
+        encoder_type: The stock architecture that the encoder equals.
+        sep_token_id: The separator by which a pair is recognised.
+        tasks: One entry per head, with the fields of `Task`.
+        task: The task that answers when a call names none; the first by default.
+        caveat: What a reader of this model's scores must know.
+    """
+
+    model_type = "minbert"
+
+    vocab_size: int = 30522
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    hidden_act: str = "gelu"
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    initializer_range: float = 0.02
+    layer_norm_eps: float = 1e-12
+    pad_token_id: int = 0
+    sep_token_id: int | None = None
+    encoder_type: str = "bert"
+    tasks: list[Any] = field(default_factory=list)
+    task: str | None = None
+    caveat: str | None = None
+
+    @classmethod
+    def get_config_dict(cls, name: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Read our own config, or a stock one of an architecture that the encoder equals."""
+        values, kwargs = super().get_config_dict(name, **kwargs)
+        if not values:
+            raise MinBertError(f"{name} is not a model: it has no config.json.")
+        if values.get("model_type") != cls.model_type:
+            values = {key: value for key, value in values.items() if key not in STOCK_ONLY}
+            values |= {"encoder_type": values.get("model_type"), "model_type": cls.model_type}
+        return values, kwargs
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        if self.encoder_type not in ENCODER_TYPES:
+            raise MinBertError(
+                f"This is a {self.encoder_type!r} checkpoint. minBERT loads only: {', '.join(ENCODER_TYPES)}."
+            )
+        if kwargs.get("is_decoder") or kwargs.get("position_embedding_type", "absolute") != "absolute":
+            raise MinBertError("minBERT loads only bidirectional encoders with absolute position embeddings.")
+        self.select_task(self.task)
+
+    @property
+    def first_position(self) -> int:
+        """RoBERTa numbers its positions from after the padding id."""
+        return 0 if self.encoder_type == "bert" else self.pad_token_id + 1
+
+    @property
+    def max_tokens(self) -> int:
+        return self.max_position_embeddings - self.first_position
+
+    def to_stock(self, **changes: Any) -> PreTrainedConfig:
+        """The config of the stock architecture with the same encoder."""
+        shared = {name: getattr(self, name) for name in MinBertConfig.__annotations__ if name not in OURS_ONLY}
+        return AutoConfig.for_model(self.encoder_type, **shared | changes)
+
+    def all_tasks(self) -> dict[str, Task]:
+        tasks = [task if isinstance(task, Task) else Task(**task) for task in self.tasks]
+        by_name = {task.name: task for task in tasks}
+        if len(by_name) < len(tasks):
+            raise MinBertError("Two tasks have the same name.")
+        return by_name
+
+    def get_task(self, name: str | None = None) -> Task:
+        tasks = self.all_tasks()
+        if not tasks:
+            raise MinBertError("This model has no task heads. Train some with `minbert train`.")
+        if name is None:
+            name = self.task or next(iter(tasks))
+        if name not in tasks:
+            raise MinBertError(f"This model has no task {name!r}. {suggest(name, tasks)}")
+        return tasks[name]
+
+    def select_task(self, name: str | None) -> None:
+        """Describe one task in the fields that pipelines and `Trainer` read."""
+        self.tasks = [asdict(task) for task in self.all_tasks().values()]
+        if self.tasks or name is not None:
+            task = self.get_task(name)
+            self.task = name
+            self.update(label_fields(task))
+
+
+def label_fields(task: Task) -> dict[str, Any]:
+    labels = task.labels or [task.name]
+    return {
+        "id2label": dict(enumerate(labels)),
+        "label2id": {label: index for index, label in enumerate(labels)},
+        "problem_type": "single_label_classification" if task.labels else "regression",
+        # `CrossEncoder` would put a sigmoid on a single output.
+        "sentence_transformers": {"activation_fn": "torch.nn.modules.linear.Identity"},
+    }
