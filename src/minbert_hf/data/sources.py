@@ -1,0 +1,66 @@
+"""Find a recipe's source and open it: a file, a Hub dataset or a dataset in memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import datasets
+from huggingface_hub import HfApi
+
+from minbert_hf.data.files import arrow_records, open_table
+from minbert_hf.data.table import Table
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.recipes.sections import Source
+
+HUB_PATIENCE_SECONDS = 10
+HUB_SPLITS = {"dev": "validation", "test": "test"}
+
+
+def local_file(source: Source, recipe: Recipe) -> Path | None:
+    if source.course_file and recipe.data_dir:
+        return recipe.data_dir / source.course_file
+    return source.file
+
+
+@contextmanager
+def open_source(source: Source, role: str, recipe: Recipe) -> Iterator[Table]:
+    """`role` is `train`, `dev` or `test`."""
+    if path := local_file(source, recipe):
+        with open_table(path, source.columns, source.encoding or recipe.encoding) as table:
+            yield table
+    elif source.dataset is not None:
+        yield dataset_table(f"The {role} dataset", source.dataset)
+    elif source.hub:
+        split = source.split or HUB_SPLITS.get(role, "train")
+        name = "/".join(filter(None, [source.hub, source.subset])) + f" ({split})"
+        yield dataset_table(name, _load_from_hub(source.hub, source.subset, split, bool(source.course_file)))
+    else:
+        raise MinBertError(f"{source.course_file} is not on the Hub. Name the folder that holds it with --data-dir.")
+
+
+def dataset_table(name: str, dataset: datasets.Dataset) -> Table:
+    features = list(dataset.features.values())
+    names = {index: feature.names for index, feature in enumerate(features) if isinstance(feature, datasets.ClassLabel)}
+    return Table(
+        name, list(dataset.features), lambda: arrow_records(dataset.with_format("arrow").iter(4096)), "row", names
+    )
+
+
+def _load_from_hub(repo: str, subset: str | None, split: str, has_course_file: bool) -> datasets.Dataset:
+    # `load_dataset` retries for a long time. After one quick look has failed, let it try only its cache.
+    failure, was_offline = None, datasets.config.HF_HUB_OFFLINE
+    try:
+        HfApi().dataset_info(repo, timeout=HUB_PATIENCE_SECONDS)
+    except Exception as error:  # the Hub's errors and those of its HTTP library share no narrower class
+        failure, datasets.config.HF_HUB_OFFLINE = error, True
+    try:
+        return datasets.load_dataset(repo, subset, split=split)
+    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+        cause = str(failure or error).strip().partition("\n")[0] or type(failure or error).__name__
+        advice = " To train from local files, name a folder in the CS224N layout with --data-dir." * has_course_file
+        raise MinBertError(
+            f"Cannot {'reach' if failure else 'load'} the Hub dataset {repo} ({cause:.200}).{advice}"
+        ) from None
+    finally:
+        datasets.config.HF_HUB_OFFLINE = was_offline

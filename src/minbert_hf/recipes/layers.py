@@ -1,0 +1,116 @@
+"""A recipe's raw values, in layers: the file it extends, its own file, then the overrides."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from minbert_hf.model.errors import MinBertError, suggest
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+
+Values = dict[str, Any]
+
+
+class TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to convert, since YAML would change the labels `no` and `007`."""
+
+    yaml_implicit_resolvers = {
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return node
+
+
+def read_recipe(name: str | Path, folder: Path = Path(), extended_by: tuple[Path, ...] = ()) -> Values:
+    path = BUILT_IN.get(str(name), folder / Path(name).expanduser()).resolve()
+    if not path.is_file():
+        raise MinBertError(f"{str(name)!r} is neither a file nor a built-in recipe. {suggest(name, BUILT_IN)}")
+    if path in extended_by:
+        raise MinBertError(f"Recipe {name} extends itself.")
+    values = _parse(path.read_bytes(), f"Recipe {name}")
+    if not isinstance(values, dict):
+        raise MinBertError(f"Recipe {name} must hold `key: value` lines.")
+    parent = values.pop("extends", None)
+    inherited = read_recipe(str(parent), path.parent, (*extended_by, path)) if parent else {}
+    return merge(inherited, _anchored(values, path.parent))
+
+
+def read_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> Values:
+    layer: Values = {}
+    for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_split_override, overrides):
+        *parents, leaf = key.split(".")
+        section = layer
+        for parent in parents:
+            section[parent] = _expanded(parent, section.get(parent))
+            section = section[parent]
+        section[leaf] = value
+    return _anchored(layer, Path.cwd())
+
+
+def merge(inherited: Values, layer: Values) -> Values:
+    if layer.keys() & {"file", "hub", "course_file", "dataset"}:
+        return layer  # other rows: the old source's columns, scale, budget and credit do not describe them
+    if layer.keys() & {"epochs", "rows"}:
+        inherited = {key: value for key, value in inherited.items() if key not in ("epochs", "rows")}
+    return inherited | {
+        key: merge(_expanded(key, inherited.get(key)), value) if isinstance(value, dict) else value
+        for key, value in layer.items()
+    }
+
+
+def _expanded(key: str, value: Any) -> Values:
+    """A section as a dictionary, also where it was written as a bare repo or file name."""
+    if isinstance(value, str | Path):
+        return {"repo" if key == "push" else "file": value}
+    if hasattr(value, "features"):
+        return {"dataset": value}
+    return dict(value) if isinstance(value, dict) else {}
+
+
+def _split_override(override: str) -> tuple[str, Any]:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise MinBertError(f"{override!r} is not an override. Write key=value, such as optimizer.lr=3e-5.")
+    return key.strip(), _parse(value, f"Override {override!r}")
+
+
+def _parse(text: str | bytes, name: str) -> Any:
+    try:
+        return yaml.load(text, TextLoader)
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = f"{error.problem} (line {mark.line + 1})" if mark else str(error)  # type: ignore[attr-defined]
+        raise MinBertError(f"{name} is not valid YAML: {problem}") from None
+
+
+def _anchored(values: Values, folder: Path) -> Values:
+    """Make the layer's paths absolute. They are relative to the file that names them."""
+
+    def anchor(section: Any, key: str, only_if_present: bool = False) -> None:
+        value = section.get(key) if isinstance(section, dict) else None
+        if isinstance(value, str | Path) and value != "-":
+            path = folder / Path(value).expanduser()
+            if not only_if_present or path.is_dir():  # otherwise it names a Hub repo
+                section[key] = str(path)
+
+    def entries(section: Any) -> Values:
+        return section if isinstance(section, dict) else {}
+
+    anchor(values, "data_dir")
+    anchor(values, "backbone", only_if_present=True)
+    anchor(values.get("distillation"), "teacher", only_if_present=True)
+    for task in map(entries, entries(values.get("tasks")).values()):
+        extra = entries(task.get("extra"))
+        for section, key in [(task, "train"), (task, "dev"), (task, "test"), *((extra, name) for name in extra)]:
+            anchor(section, key)
+            anchor(section.get(key), "file")
+    return values

@@ -1,0 +1,34 @@
+# A small model in about a minute, on the sample that ships with the package.
+# A few hundred rows cannot teach an encoder to read pairs jointly, so the heads build on this backbone's embeddings.
+extends: base
+backbone: sentence-transformers/all-MiniLM-L6-v2
+notes: Trained on a small sample that a language model wrote and labelled. Its dev scores come from the same sample.
+sampling: proportional
+batch_size: 16
+optimizer: {lr: 5e-5, head_lr: 5e-3}
+evaluation: {times: 3}
+
+tasks:
+  sentiment:
+    pooling: mean
+    head: linear
+    train: {file: sample/sentiment-train.tsv, epochs: 4, credit: &credit "The minbert-hf sample: model-written and model-labelled. Apache-2.0."}
+    dev: sample/sentiment-dev.tsv
+    test: null
+  paraphrase:
+    encoding: siamese
+    pooling: mean
+    head: cosine
+    train: {file: sample/paraphrase-train.tsv, epochs: 2, credit: *credit}
+    dev: sample/paraphrase-dev.tsv
+    test: null
+  similarity:
+    encoding: siamese
+    pooling: mean
+    head: cosine
+    train: {file: sample/similarity-train.tsv, epochs: 2, credit: *credit}
+    dev: sample/similarity-dev.tsv
+    test: null
+
+objectives:
+  embeddings: {epochs: 1}

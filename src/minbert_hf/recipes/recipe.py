@@ -1,0 +1,134 @@
+"""The whole recipe."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from minbert_hf.model.errors import MinBertError, suggest
+from minbert_hf.recipes.layers import merge, read_overrides, read_recipe
+from minbert_hf.recipes.sections import (
+    Checkpoint,
+    Distillation,
+    DropoutRate,
+    Evaluation,
+    ModelName,
+    Names,
+    ObjectiveRecipe,
+    Optimizer,
+    Push,
+    Section,
+    TaskRecipe,
+    WithoutNulls,
+)
+
+Sampling = Literal["annealed", "proportional", "round_robin", "mixed"]
+
+
+class Recipe(Section):
+    backbone: ModelName = "google-bert/bert-base-uncased"
+    tasks: Annotated[dict[str, TaskRecipe], WithoutNulls, Field(min_length=1)]
+    objectives: Annotated[dict[str, ObjectiveRecipe], WithoutNulls] = {}
+    distillation: Distillation | None = None
+    data_dir: Path | None = None
+    encoding: str = "utf-8"
+
+    layers: PositiveInt | None = None
+    freeze: Literal["auto", "nothing", "embeddings", "encoder"] | PositiveInt = "auto"
+    dropout: DropoutRate | None = None
+    max_length: Annotated[int, Field(ge=8)] | None = None
+
+    epochs: PositiveFloat | None = None
+    tokens: PositiveInt | None = None
+    batch_size: PositiveInt = 32
+    gradient_accumulation: PositiveInt = 1
+    sampling: Sampling = "proportional"
+    loss_weights: Literal["rows", "summed", "balanced"] = "rows"
+    optimizer: Optimizer = Optimizer()
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    activation_checkpointing: bool = False
+    seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
+
+    evaluation: Evaluation = Evaluation()
+    checkpoint: Checkpoint = Checkpoint()
+    trackers: Names = []
+    push: Push | None = None
+    license: str | None = None
+    notes: str | None = None
+
+    @classmethod
+    def load(
+        cls,
+        recipe: str | Path,
+        overrides: Sequence[str] | Mapping[str, Any] = (),
+        data_dir: str | Path | None = None,
+    ) -> Self:
+        """Read a built-in recipe or a YAML file. Overrides are `"a.b=value"` strings, or `{"a.b": value}`."""
+        values = merge(read_recipe(recipe), read_overrides(overrides))
+        if data_dir is not None:
+            values["data_dir"] = Path(data_dir).expanduser().absolute()
+        return cls._checked(values, f"Recipe {recipe}")
+
+    def validated(self) -> Self:
+        """A checked copy: a program may have assigned to any field since the recipe was made."""
+        return self._checked(self.model_dump(warnings=False), "Recipe")
+
+    @classmethod
+    def _checked(cls, values: dict[str, Any], name: str) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise MinBertError(f"{name}: {' '.join(_problems(error))}") from None
+
+    @classmethod
+    def from_record(cls, values: Mapping[str, Any]) -> Self:
+        """The recipe that a run recorded. A dataset that was in memory stays a placeholder."""
+        return cls.model_validate(values, context="record")
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        readers = {f"objectives.{name}": objective.tasks for name, objective in self.objectives.items()}
+        readers["distillation"] = self.distillation.tasks if self.distillation else None
+        for user, tasks in readers.items():
+            for task in tasks or ():
+                if task not in self.tasks:
+                    hint = f"{suggest(task, self.tasks)} To drop it, set {user}=null."
+                    raise ValueError(f"{user} reads the unknown task {task!r}. {hint}")
+        if shared := self.tasks.keys() & self.objectives.keys():
+            raise ValueError(f"{shared.pop()!r} names both a task and an objective.")
+        if self.optimizer.pcgrad and self.sampling != "mixed" and self.gradient_accumulation == 1:
+            raise ValueError("`optimizer.pcgrad` needs several tasks in one step. Set sampling=mixed.")
+        return self
+
+    def without_paths(self) -> Self:
+        """A copy to publish: of each local file or folder, only the last name remains."""
+
+        def name_of(model: str) -> str:
+            return Path(model).name if Path(model).is_absolute() else model
+
+        update = {"backbone": name_of(self.backbone), "data_dir": self.data_dir and Path("data"), "push": None}
+        recipe = self.model_copy(deep=True, update=update)
+        if recipe.distillation:
+            recipe.distillation.teacher = name_of(recipe.distillation.teacher)
+        for source in (source for task in recipe.tasks.values() for source in task.sources().values() if source.file):
+            source.file = Path(Path(source.file or "").name)
+        return recipe
+
+    def to_yaml(self) -> str:
+        """Every value that is set, defaults included. `clip_norm` and `every_minutes` mean something when null."""
+        values = self.model_dump(mode="json", exclude_none=True)
+        values["optimizer"]["clip_norm"] = self.optimizer.clip_norm
+        values["checkpoint"]["every_minutes"] = self.checkpoint.every_minutes
+        return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
+
+
+def _problems(error: ValidationError) -> Iterator[str]:
+    for problem in error.errors():
+        # A union adds the type of each alternative to the path.
+        key = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and part != "constrained-int")
+        message = problem["msg"].removeprefix("Value error, ").rstrip(".")
+        if problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
+            message += f", not {problem['input']!r}"
+        yield f"{key}{': ' if key else ''}{message}{'' if message.endswith('?') else '.'}"
