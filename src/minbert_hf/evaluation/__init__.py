@@ -1,0 +1,1 @@
+"""Scores, the record of a run, reports and plots."""

@@ -1,0 +1,66 @@
+"""Training curves, the confusion matrix and the score scatter plot."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from minbert_hf.evaluation.record import DevScores
+
+
+@contextmanager
+def figure_at(path: Path, width: float, height: float) -> Iterator[Figure]:
+    """Names are the user's text: a dollar sign starts no formula, and a missing glyph is no cause for a warning."""
+    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure(figsize=(width, height), layout="constrained")
+        yield figure
+        path.parent.mkdir(exist_ok=True)
+        figure.savefig(path, dpi=110)
+
+
+def plot_curves(history: Sequence[DevScores], metrics: dict[str, str], path: Path) -> None:
+    """Each task's scores by epoch, then all losses by step."""
+    panels = len(metrics) + 1
+    columns = min(panels, 4)
+    rows = -(-panels // columns)
+    with figure_at(path, 3.3 * columns, 2.9 * rows) as figure:
+        for panel, (task, metric) in enumerate(metrics.items(), start=1):
+            axes = figure.add_subplot(rows, columns, panel, title=task[:40], xlabel="epoch", ylabel=metric)
+            epochs = [point.epochs[task] for point in history]
+            axes.plot(epochs, [point.dev[task] for point in history], "o-", label="dev")
+            if task in history[0].train:
+                axes.plot(epochs, [point.train[task] for point in history], "s--", label="train")
+            axes.legend()
+        axes = figure.add_subplot(rows, columns, panels, title="training loss", xlabel="step")
+        names = list(dict.fromkeys(name for point in history for name in point.losses))
+        for name in names:
+            axes.plot([point.step for point in history], [point.losses.get(name, np.nan) for point in history], "o-")
+        axes.legend(axes.lines, [name[:30] for name in names], fontsize="small")
+
+
+def plot_confusion(counts: np.ndarray, labels: Sequence[str], title: str, path: Path) -> None:
+    """Each row is normalised: the share of a true class that went to each prediction."""
+    shares = counts / counts.sum(1, keepdims=True).clip(1)
+    side = 3 + 0.35 * len(labels)
+    with figure_at(path, side + 0.6, side) as figure:
+        axes = figure.add_subplot(title=title[:40], xlabel="predicted", ylabel="true")
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        names = [label[:30] for label in labels]
+        axes.set_xticks(range(len(labels)), names, rotation=40, ha="right")
+        axes.set_yticks(range(len(labels)), names)
+        for row, column in zip(*np.nonzero(counts), strict=True):
+            share = shares[row, column]
+            colour = "white" if share > 0.55 else "black"
+            axes.text(column, row, f"{share:.2f}", ha="center", va="center", color=colour, fontsize="small")
+
+
+def plot_scatter(labels: np.ndarray, predictions: np.ndarray, title: str, path: Path) -> None:
+    with figure_at(path, 4.6, 4.4) as figure:
+        axes = figure.add_subplot(title=title[:40], xlabel="true score", ylabel="predicted score")
+        axes.scatter(labels, predictions, s=10, alpha=min(1, 12 / len(labels) ** 0.5), linewidths=0)
+        axes.axline((labels.min(), labels.min()), slope=1, color="grey", linewidth=1)

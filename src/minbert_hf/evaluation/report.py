@@ -1,0 +1,92 @@
+"""Score a model on a labelled table, and write a report on where it errs."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from minbert_hf.data.atomic import staged
+from minbert_hf.data.examples import Examples, RawExamples
+from minbert_hf.data.table import Table
+from minbert_hf.data.writers import write_table
+from minbert_hf.evaluation import metrics
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.predictor import Predictor
+from minbert_hf.model.tasks import Task
+from minbert_hf.recipes.sections import Columns
+
+RESAMPLES = 1000
+WORST_ERRORS = 100
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    task: Task
+    examples: Examples
+    logits: np.ndarray
+    summary: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, predictor: Predictor, task: Task, table: Table, columns: Columns, scale: tuple[float, float] | None = None
+    ) -> Self:
+        if scale and not (task.range and scale[0] < scale[1]):
+            raise MinBertError("--range takes the lowest and the highest score, for a task with scores.")
+        raw = RawExamples.read(table, columns, task.pair, task.name)
+        examples = raw.for_task(task, scale)
+        if not len(examples):
+            raise MinBertError(f"{table.name} has no labelled rows to score.")
+        logits = predictor.logits(task.name, examples.rows)
+        summary = {"rows": len(examples), **metrics.task_metrics(task, logits, examples.labels)}
+        if metrics.scores_pairs(task):
+            cosines = metrics.embedding_cosines(predictor, examples.rows)
+            summary |= metrics.embedding_metrics(task, cosines, examples.labels)
+        return cls(task, examples, logits, summary | {"skipped": len(raw.unlabelled)})
+
+    def intervals(self) -> dict[str, list[float]]:
+        """95% percentile bootstrap intervals over the rows, with a fixed seed."""
+        predictions, labels = metrics.decisions(self.task, self.logits), self.examples.labels
+        classify = partial(metrics.classification_metrics, classes=self.task.outputs)
+        compute, labels = (classify, labels.astype(int)) if self.task.labels else (metrics.correlation_metrics, labels)
+        random = np.random.default_rng(0)
+        draws = (random.integers(len(labels), size=len(labels)) for _ in range(RESAMPLES))
+        samples = [compute(predictions[rows], labels[rows]) for rows in draws]
+        return {name: np.percentile([one[name] for one in samples], [2.5, 97.5]).tolist() for name in samples[0]}
+
+    def worst_errors(self) -> list[list[Any]]:
+        """Line, texts, label, prediction and error: the probability missing from the true class, or the distance."""
+        predictions, labels = metrics.decisions(self.task, self.logits), self.examples.labels
+        errors, names = np.abs(predictions - labels), self.task.labels
+        if names:
+            errors = (errors > 0) * (1 - softmax(self.logits, axis=1)[np.arange(len(labels)), labels.astype(int)])
+        return [
+            [
+                self.examples.numbers[row],
+                *self.examples.rows[row],
+                *(names[int(value)] if names else round(value, 4) for value in (labels[row], predictions[row])),
+                round(float(errors[row]), 4),
+            ]
+            for row in np.argsort(-errors, kind="stable")[:WORST_ERRORS]
+            if errors[row] > 0
+        ]
+
+    def write_report(self, folder: Path) -> None:
+        from minbert_hf.evaluation import plots
+
+        task, labels = self.task, self.examples.labels
+        report = {"task": task.name, **self.summary, "intervals_95": self.intervals()}
+        texts = ["text", "text_pair"][: 1 + task.pair]
+        with staged(folder) as staging:
+            if task.labels is None:
+                plots.plot_scatter(labels, self.logits[:, 0], task.name, staging / "scatter.png")
+            elif task.outputs <= metrics.MOST_CLASSES_IN_CONFUSION:
+                counts = metrics.confusion(task, self.logits, labels)
+                plots.plot_confusion(counts, task.labels, task.name, staging / "confusion.png")
+                report |= {"classes": task.labels, "confusion": counts.tolist()}
+            columns = ["line", *texts, "label", "prediction", "error"]
+            write_table(staging / "worst-errors.csv", columns, self.worst_errors())
+            (staging / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")

@@ -1,0 +1,24 @@
+"""A frozen encoder gives the same vector for a text every time, so it reads each text once."""
+
+import numpy as np
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from minbert_hf.model.modeling import MinBertForMultitask
+from minbert_hf.model.predictor import Predictor
+from minbert_hf.model.sequences import Sequences
+from minbert_hf.model.tasks import Pooling
+
+Vectors = dict[tuple[Pooling, bytes], np.ndarray]
+
+
+class RememberingPredictor(Predictor):
+    def __init__(self, model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, vectors: Vectors) -> None:
+        super().__init__(model, tokenizer)
+        self.vectors = vectors
+
+    def encode(self, texts: Sequences, pooling: Pooling) -> torch.Tensor:
+        keys = [(pooling, ids.tobytes()) for ids in texts]
+        if new := {key: row for row, key in enumerate(keys) if key not in self.vectors}:
+            self.vectors |= zip(new, super().encode(texts[np.array([*new.values()])], pooling).numpy(), strict=True)
+        return torch.from_numpy(np.stack([self.vectors[key] for key in keys]))

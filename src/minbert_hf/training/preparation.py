@@ -1,0 +1,103 @@
+"""Everything that comes before the first step. The main process does it, and sends the result to the others."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+from transformers import PreTrainedTokenizerBase
+
+from minbert_hf.data.corpus import Corpus, build_corpus, read_sources
+from minbert_hf.data.examples import Examples
+from minbert_hf.data.plan import Plan
+from minbert_hf.evaluation.record import RunRecord
+from minbert_hf.model.configuration import MinBertConfig
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.modeling import MinBertForMultitask
+from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.training.backbone import freeze, load_model
+from minbert_hf.training.frozen import RememberingPredictor, Vectors
+from minbert_hf.training.masked_lm import MaskedLanguageModel
+from minbert_hf.training.objectives import Supervised, Teaching
+from minbert_hf.training.streams import Stream, StreamBuilder
+from minbert_hf.training.teacher import Teacher
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Prepared:
+    model: MinBertForMultitask
+    tokenizer: PreTrainedTokenizerBase
+    streams: list[Stream]
+    plan: Plan
+    dev: dict[str, Examples]
+    train_samples: dict[str, Examples]
+    record: RunRecord
+    frozen_vectors: Vectors | None
+
+    def network(self) -> nn.ModuleDict:
+        """All that has weights: the model, and heads that serve only in training."""
+        objectives = [stream.objective for stream in self.streams]
+        helpers = [objective.head for objective in objectives if isinstance(objective, MaskedLanguageModel)]
+        return nn.ModuleDict({"model": self.model, "helpers": nn.ModuleList(helpers)})
+
+
+def prepare(recipe: Recipe, device: torch.device) -> Prepared:
+    raw = read_sources(recipe)
+    config = MinBertConfig.from_pretrained(recipe.backbone)
+    corpus = build_corpus(recipe, raw, config.all_tasks())
+    model, tokenizer = load_model(recipe, config, corpus.tasks)
+    is_frozen = freeze(model, recipe)
+    streams = StreamBuilder(recipe, corpus, model, tokenizer).build()
+    plan = Plan([stream.supply for stream in streams], recipe)
+
+    # Each training set with the rows of it that the plan draws. Their streams come first.
+    drawn = [
+        (stream.objective, np.unique(order))
+        for stream, order in zip(streams, plan.orders, strict=True)
+        if isinstance(stream.objective, Supervised)
+    ]
+    teacher_digest = _add_teaching(recipe, corpus, drawn, device)
+    vectors: Vectors = {}
+    if is_frozen:
+        # Done now, in a fixed order, so that a continued run gets the same vectors to the last bit.
+        logger.info(f"The frozen encoder reads {sum(len(rows) for _, rows in drawn):,} training rows once.")
+        predictor = RememberingPredictor(model.to(device), tokenizer, vectors)
+        for objective, rows in drawn:
+            predictor.encode(model.texts_of(objective.task, objective.tokens[rows]), objective.task.pooling)
+        model.cpu()
+
+    train_samples = {
+        part.task.name: part.examples[rows].sample(recipe.evaluation.train_rows, recipe.seed)
+        for part, (_, rows) in zip(corpus.training, drawn, strict=True)
+        if recipe.evaluation.train_rows and part.source is recipe.tasks[part.task.name].train and part.source.labelled
+    }
+    record = RunRecord(
+        recipe=recipe.model_dump(mode="json"), sources=corpus.summaries, teacher_digest=teacher_digest, steps=len(plan)
+    )
+    dev = {name: rows.sample(recipe.evaluation.final_rows or len(rows), seed=0) for name, rows in corpus.dev.items()}
+    return Prepared(model, tokenizer, streams, plan, dev, train_samples, record, vectors if is_frozen else None)
+
+
+def _add_teaching(
+    recipe: Recipe, corpus: Corpus, drawn: list[tuple[Supervised, np.ndarray]], device: torch.device
+) -> str | None:
+    """Give the teacher's outputs to the objectives that it teaches. Returns the teacher's digest."""
+    spec = recipe.distillation
+    taught = (spec.tasks or list(corpus.tasks)) if spec else []
+    for part in corpus.training:
+        if not part.source.labelled and part.task.name not in taught:
+            raise MinBertError(f"tasks.{part.name} has no labels, so it needs a teacher under `distillation`.")
+    if spec is None:
+        return None
+    teacher = Teacher(spec.teacher, device)
+    for name in taught:
+        teacher.check(corpus.tasks[name])
+    for part, (objective, rows) in zip(corpus.training, drawn, strict=True):
+        if part.task.name in taught:
+            logits = np.full((len(part.examples), part.task.outputs), np.nan, np.float32)
+            logits[rows] = teacher.logits(part.task, part.examples[rows].rows)
+            objective.teaching = Teaching(logits, spec.weight, spec.temperature)
+    return teacher.digest

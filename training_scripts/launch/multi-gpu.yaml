@@ -1,0 +1,7 @@
+# The GPUs of one machine. Pass --num_processes for another count.
+compute_environment: LOCAL_MACHINE
+distributed_type: MULTI_GPU
+gpu_ids: all
+num_machines: 1
+num_processes: 2
+mixed_precision: "no"  # leaves the choice to the recipe's `precision`
