@@ -1,0 +1,263 @@
+"""The `minbert` command. Results go to standard output; progress and messages go to standard error."""
+
+import io
+import json
+import logging
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import transformers
+import typer
+from typer import Argument, Option
+
+import minbert_hf
+from minbert_hf.data.atomic import staged_file
+from minbert_hf.data.files import open_table
+from minbert_hf.data.writers import TABLE_SUFFIXES, check_output
+from minbert_hf.inference import files
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.predictor import Predictor
+from minbert_hf.model.tasks import Task
+from minbert_hf.recipes.sections import Columns
+
+if TYPE_CHECKING:
+    from minbert_hf.evaluation.record import RunRecord
+
+logger = logging.getLogger("minbert_hf")
+app = typer.Typer(
+    help="Train, use and publish one BERT encoder for many tasks.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Model = Annotated[str, Argument(help="A model folder or a Hub repo.")]
+InputFile = Annotated[str, Argument(help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain lines; - reads stdin.")]
+TaskName = Annotated[str | None, Option("--task", help="Needed if the model has several tasks.")]
+TextColumn = Annotated[str | None, Option(help="The column of the text, or of a pair's first text.")]
+PairColumn = Annotated[str | None, Option(help="The column of a pair's second text.")]
+Encoding = Annotated[str, Option(help="The file's text encoding.")]
+Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 ... By default, the GPU if there is one.")]
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, Argument(help="A built-in name (quickstart, base) or a YAML file.")],
+    overrides: Annotated[list[str] | None, Argument(help="key=value, with dots: optimizer.lr=3e-5")] = None,
+    output: Annotated[
+        Path | None, Option(help="The run's folder, which becomes the model. [default: runs/RECIPE]")
+    ] = None,
+    data_dir: Annotated[Path | None, Option(help="A folder in the CS224N layout, to read instead of the Hub.")] = None,
+    encoding: Annotated[str | None, Option(help="The text encoding of the recipe's files. [default: utf-8]")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that the folder holds.")] = False,
+) -> None:
+    """Train a recipe. The same command continues a run that was stopped."""
+    output = output or Path("runs", Path(recipe).stem)
+    loaded = minbert_hf.Recipe.load(
+        recipe, [*(overrides or []), *([f"encoding={encoding}"] if encoding else [])], data_dir
+    )
+    from minbert_hf.training.interruption import Interrupted
+
+    try:
+        record = minbert_hf.train(loaded, output, overwrite)
+    except Interrupted as stop:
+        logger.info(
+            f"Stopped by {stop} after saving a checkpoint. Run the command again, without --overwrite, to go on."
+        )
+        raise typer.Exit(stop.exit_code) from None
+    if _is_main_process():
+        _print_outcome(record, output)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    file: InputFile,
+    task: TaskName = None,
+    as_json: Annotated[bool, Option("--json", help="Print the scores as one JSON object.")] = False,
+    report: Annotated[
+        Path | None, Option(help="A folder for plots, the worst errors and confidence intervals.")
+    ] = None,
+    scale: Annotated[
+        tuple[float, float] | None, Option("--range", help="The file's own lowest and highest score.")
+    ] = None,
+    text_column: TextColumn = None,
+    pair_column: PairColumn = None,
+    label_column: Annotated[str | None, Option(help="The column of the label.")] = None,
+    encoding: Encoding = "utf-8",
+    device: Device = None,
+) -> None:
+    """Score a model on a labelled file."""
+    from minbert_hf.evaluation.report import Evaluation
+
+    if report:
+        check_output(report / "worst-errors.csv", file, TABLE_SUFFIXES)
+    columns = Columns(text=text_column, text_pair=pair_column, label=label_column)
+    with open_table(file, columns, encoding) as table:
+        predictor = Predictor.from_pretrained(model, device)
+        spec = _task(predictor, task)
+        evaluation = Evaluation.of(predictor, spec, table, columns, scale)
+    if spec.pair and predictor.model.config.caveat:
+        logger.info(predictor.model.config.caveat)
+    print(json.dumps(evaluation.summary) if as_json else _listed(evaluation.summary))
+    if report:
+        evaluation.write_report(report)
+
+
+@app.command()
+def predict(
+    model: Model,
+    file: InputFile,
+    task: TaskName = None,
+    output: Annotated[
+        Path | None, Option(help="A .jsonl, .csv, .tsv or .parquet file; keeps the input's columns.")
+    ] = None,
+    leaderboard: Annotated[bool, Option("--leaderboard", help="Write CS224N's `id , prediction` lines.")] = False,
+    text_column: TextColumn = None,
+    pair_column: PairColumn = None,
+    id_column: Annotated[str | None, Option(help="The column that identifies a row.")] = None,
+    encoding: Encoding = "utf-8",
+    device: Device = None,
+) -> None:
+    """Answer each row of a file, in order. Without --output, prints JSON Lines."""
+    if output:
+        check_output(output, file, (".csv", ".txt") if leaderboard else TABLE_SUFFIXES)
+    columns = Columns(text=text_column, text_pair=pair_column, id=id_column)
+    with open_table(file, columns, encoding) as table:
+        predictor = Predictor.from_pretrained(model, device)
+        spec = _task(predictor, task)
+        rows = files.InputRows.check(table, columns, spec.pair)
+        if leaderboard and output:
+            with staged_file(output.resolve()) as path, path.open("w", encoding="utf-8") as target:
+                target.writelines(files.leaderboard_lines(predictor, spec, rows))
+        elif leaderboard:
+            sys.stdout.writelines(files.leaderboard_lines(predictor, spec, rows))
+        elif output:
+            files.write_predictions(predictor, spec, rows, output)
+        else:
+            files.print_predictions(predictor, spec, rows, sys.stdout)
+
+
+@app.command()
+def embed(
+    model: Model,
+    file: InputFile,
+    output: Annotated[Path, Option(help="A .npy file, or a table that keeps the input's columns.")],
+    normalize: Annotated[bool, Option("--normalize", help="Scale each vector to length 1.")] = False,
+    text_column: TextColumn = None,
+    encoding: Encoding = "utf-8",
+    device: Device = None,
+) -> None:
+    """Write a vector for each row of a file."""
+    check_output(output, file, (".npy", *TABLE_SUFFIXES))
+    columns = Columns(text=text_column)
+    with open_table(file, columns, encoding) as table:
+        rows = files.InputRows.check(table, columns, pair=False)
+        files.write_embeddings(Predictor.from_pretrained(model, device), rows, output, normalize)
+
+
+@app.command()
+def export(
+    model: Model,
+    output: Annotated[Path, Option(help="A new or empty folder.")],
+    format: Annotated[Literal["transformers"], Option(help="Stock repos that need no custom code.")] = "transformers",
+) -> None:
+    """Write the model in a form that other tools load."""
+    print(*minbert_hf.export(model, output), sep="\n")
+
+
+@app.command()
+def push(
+    model: Model,
+    repo: Annotated[str, Argument(help="Your repo on the Hub, as ORG/NAME.")],
+    public: Annotated[bool, Option("--public", help="Make a new repo public. It is private otherwise.")] = False,
+    exports: Annotated[bool, Option("--exports", help="Also push the stock repos, as ORG/NAME-TASK.")] = False,
+) -> None:
+    """Publish a model with its card on the Hugging Face Hub."""
+    print(*minbert_hf.push(model, repo, public, exports), sep="\n")
+
+
+@app.command()
+def demo(
+    model: Model,
+    port: Annotated[int | None, Option(min=1, max=65535, help="By default, the first free one from 7860.")] = None,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+    device: Device = None,
+) -> None:
+    """Try a model on a page that only this machine can reach."""
+    try:
+        from minbert_hf.inference.demo import serve
+    except ModuleNotFoundError:
+        raise MinBertError("The demo page needs Gradio: pip install 'gradio>=6'") from None
+    serve(Predictor.from_pretrained(model, device), port, browser)
+
+
+def _task(predictor: Predictor, name: str | None) -> Task:
+    if name is None and len(predictor.tasks) > 1:
+        raise MinBertError(f"Choose a task with --task: {', '.join(predictor.tasks)}.")
+    return predictor.model.config.get_task(name)
+
+
+def _listed(values: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:{'.3f' if isinstance(value, float) else ','}}" for name, value in values.items())
+
+
+def _print_outcome(record: "RunRecord", folder: Path) -> None:
+    predictor = Predictor.from_pretrained(folder, device="cpu")
+    print(f"\nDev scores (overall {record.overall:.3f})")
+    for name, result in record.results.items():
+        print(f"  {name}: {_listed({'rows': result.rows, **result.metrics})}")
+    for note in filter(None, [record.recipe["notes"], predictor.model.config.caveat]):
+        print(f"  {note}")
+    if shown := [task for task in predictor.tasks.values() if task.examples]:
+        print("\nExamples")
+    for task in shown:
+        for example, answer in zip(task.examples, predictor.predict(task.name, task.examples), strict=True):
+            verdict = f"{answer['label']} ({answer['score']:.0%})" if task.labels else f"{answer['score']:.1f}"
+            print(f"  {task.name}: {' | '.join(example) if task.pair else example} -> {verdict}")
+    task = predictor.tasks[next(iter(record.results))]
+    example = task.shown_examples()[0]
+    row = json.dumps({"text": example[0], "text_pair": example[1]} if task.pair else {"text": example})
+    command = shlex.join([_program(), "predict", str(folder), "-", "--task", task.name])
+    print(f"\nThe model is in {folder}. Next, try a text or a file of your own:\n  echo {shlex.quote(row)} | {command}")
+
+
+def _program() -> str:
+    """How the user called us, which may be by a path into a virtual environment that is not active."""
+    path = Path(sys.argv[0])
+    return sys.argv[0] if path.stem == "minbert" and not shutil.which("minbert") else "minbert"
+
+
+def _is_main_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up each time, since the progress bar replaces it
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    run_command(app, "minbert", arguments)
+
+
+def run_command(command: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
+    """Show our messages, and end a user's mistake with one line."""
+    logger.handlers = [_Messages()]
+    logger.setLevel(logging.INFO if _is_main_process() else logging.CRITICAL)
+    logger.propagate = False
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        command(arguments, prog_name=name)
+    except (MinBertError, OSError) as error:
+        logger.error("Error: %s", " ".join(str(error).split()))
+        sys.exit(1)

@@ -1,0 +1,48 @@
+"""Export a model for tools that run no custom code."""
+
+import logging
+from pathlib import Path
+
+from minbert_hf.data.atomic import staged
+from minbert_hf.evaluation.record import RunRecord
+from minbert_hf.hub.card import Cards
+from minbert_hf.hub.folder import CARD_FILE, save_sentence_transformers_files, slugs
+from minbert_hf.hub.stock import obstacle, stock_classifier, stock_encoder
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.predictor import Predictor
+
+logger = logging.getLogger(__name__)
+
+EMBEDDINGS = "embeddings"
+
+
+def export(model: str | Path, output: str | Path) -> list[Path]:
+    """Write a stock repo for the embeddings and for each task that has a stock form. Returns their folders."""
+    output = Path(output)
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise MinBertError(f"{output} is not an empty folder. Choose another --output.")
+    return write_stock_repos(Predictor.from_pretrained(model, device="cpu"), finished_record(model), output)
+
+
+def finished_record(model: str | Path) -> RunRecord | None:
+    record = RunRecord.read(Path(model))
+    return record if record and record.finished else None
+
+
+def write_stock_repos(predictor: Predictor, record: RunRecord | None, output: Path) -> list[Path]:
+    model, cards = predictor.model, Cards(predictor, record)
+    with staged(output) as staging:
+        stock_encoder(model).save_pretrained(staging / EMBEDDINGS)
+        save_sentence_transformers_files(model, predictor.tokenizer, staging / EMBEDDINGS)
+        written = {EMBEDDINGS: cards.embeddings()}
+        for name, slug in slugs(predictor.tasks, taken=[EMBEDDINGS]).items():
+            task = predictor.tasks[name]
+            if reason := obstacle(task):
+                logger.warning("Task %r has no stock form: %s.", name, reason)
+                continue
+            stock_classifier(model, task).save_pretrained(staging / slug)
+            written[slug] = cards.classifier(task)
+        for slug, card in written.items():
+            predictor.tokenizer.save_pretrained(staging / slug)
+            card.save(staging / slug / CARD_FILE)
+    return [output / slug for slug in written]
