@@ -1,0 +1,4 @@
+# The default recipe with unsupervised SimCSE on the tasks' texts.
+extends: base
+objectives:
+  simcse: {loss: simcse, rows: 15000}

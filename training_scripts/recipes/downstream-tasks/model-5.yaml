@@ -1,0 +1,6 @@
+# Linear -> ReLU -> linear heads.
+extends: model-1.yaml
+tasks:
+  sentiment: {head: mlp}
+  paraphrase: {head: mlp}
+  similarity: {head: mlp}
