@@ -67,6 +67,11 @@ class MinBertConfig(PreTrainedConfig):
             raise MinBertError("minBERT loads only bidirectional encoders with absolute position embeddings.")
         self.select_task(self.task)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "tasks":  # stored as JSON values, however they were given
+            value = [asdict(task) if isinstance(task, Task) else task for task in value]
+        super().__setattr__(name, value)
+
     @property
     def first_position(self) -> int:
         """RoBERTa numbers its positions from after the padding id."""
@@ -82,9 +87,8 @@ class MinBertConfig(PreTrainedConfig):
         return AutoConfig.for_model(self.encoder_type, **shared | changes)
 
     def all_tasks(self) -> dict[str, Task]:
-        tasks = [task if isinstance(task, Task) else Task(**task) for task in self.tasks]
-        by_name = {task.name: task for task in tasks}
-        if len(by_name) < len(tasks):
+        by_name = {task["name"]: Task(**task) for task in self.tasks}
+        if len(by_name) < len(self.tasks):
             raise MinBertError("Two tasks have the same name.")
         return by_name
 
@@ -100,7 +104,6 @@ class MinBertConfig(PreTrainedConfig):
 
     def select_task(self, name: str | None) -> None:
         """Describe one task in the fields that pipelines and `Trainer` read."""
-        self.tasks = [asdict(task) for task in self.all_tasks().values()]
         if self.tasks or name is not None:
             task = self.get_task(name)
             self.task = name

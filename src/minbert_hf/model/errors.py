@@ -10,6 +10,6 @@ class MinBertError(ValueError):
 
 def suggest(name: object, valid: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest valid one, or else all of them."""
-    valid = list(valid)
-    nearest = get_close_matches(str(name), valid, n=1, cutoff=0.55)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."
+    spellings = {choice.casefold(): choice for choice in valid}
+    nearest = get_close_matches(str(name).casefold(), spellings, n=1, cutoff=0.55)
+    return f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"Choose from: {', '.join(spellings.values())}."

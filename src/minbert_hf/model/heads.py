@@ -60,18 +60,18 @@ class CosineHead(nn.Module):
     def __init__(self, task: Task) -> None:
         super().__init__()
         self.task = task
-        self.adjustment = nn.Linear(1, 1)
+        self.correction = nn.Parameter(torch.zeros(2))
 
     def forward(self, pooled: Tensor) -> Tensor:
         cosine = PAIR_FEATURES["cosine"](pooled[0::2].float(), pooled[1::2].float())
-        cosine = cosine + cosine * self.adjustment.weight + self.adjustment.bias  # not a matmul: stays float32
+        cosine = cosine * (1 + self.correction[0]) + self.correction[1]
         if self.task.labels:
             margin = COSINE_SHARPNESS * (cosine - COSINE_THRESHOLD)
             return torch.cat([-margin, margin], dim=1) / 2
         return to_range(self.task, 2 * cosine - 1, clip=not self.training)
 
     def favour_second_class(self, margin: float) -> None:
-        self.adjustment.bias.data += margin / COSINE_SHARPNESS
+        self.correction.data[1] += margin / COSINE_SHARPNESS
 
 
 def to_range(task: Task, values: Tensor, clip: bool) -> Tensor:

@@ -116,6 +116,11 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         )
         self.post_init()
 
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if isinstance(module, CosineHead):
+            nn.init.zeros_(module.correction)
+
     def head(self, task: Task) -> Head | CosineHead:
         return self.heads[head_key(task.name)]  # type: ignore[return-value]
 

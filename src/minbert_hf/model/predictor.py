@@ -102,10 +102,14 @@ class Predictor:
 
 
 def load_tokenizer(name: str | Path, model: MinBertForMultitask, **hub_options: Any) -> PreTrainedTokenizerBase:
-    tokenizer = AutoTokenizer.from_pretrained(name, **{"trust_remote_code": False} | hub_options)
+    problem = MinBertError(f"{name} has no tokenizer that fits the model. Save it with `tokenizer.save_pretrained`.")
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(name, **{"trust_remote_code": False} | hub_options)
+    except ValueError as error:
+        raise problem from error
     # Without its files, a tokenizer can load with nothing but special tokens and read every word as unknown.
     if not len(tokenizer.all_special_ids) < len(tokenizer) <= model.config.vocab_size:
-        raise MinBertError(f"{name} has no tokenizer that fits the model. Save it with `tokenizer.save_pretrained`.")
+        raise problem
     return tokenizer
 
 

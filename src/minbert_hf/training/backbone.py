@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 
 import torch
 import transformers
@@ -40,7 +39,7 @@ def load_model(
 ) -> tuple[MinBertForMultitask, PreTrainedTokenizerBase]:
     """The backbone with the heads that it has, and new ones for the other `tasks`."""
     inherited = config.all_tasks()
-    changes: dict[str, object] = {"tasks": [asdict(task) for task in (inherited | dict(tasks)).values()]}
+    changes: dict[str, object] = {"tasks": list((inherited | dict(tasks)).values())}
     if recipe.layers:
         if recipe.layers > config.num_hidden_layers:
             raise MinBertError(f"`layers` is {recipe.layers}, but the backbone has {config.num_hidden_layers}.")

@@ -1,0 +1,100 @@
+import logging
+import os
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+# Before the libraries read them: a test's teacher outputs and remote code stay out of the user's cache.
+SCRATCH = tempfile.TemporaryDirectory(prefix="minbert-tests-")
+os.environ["HF_ASSETS_CACHE"] = f"{SCRATCH.name}/assets"
+os.environ["HF_MODULES_CACHE"] = f"{SCRATCH.name}/modules"
+os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by threads
+
+import pytest  # noqa: E402
+from hypothesis import HealthCheck, settings  # noqa: E402
+from support import tiny  # noqa: E402
+
+import minbert_hf  # noqa: E402
+from minbert_hf.cli import main  # noqa: E402
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def backbones(tmp_path_factory):
+    return {kind: tiny.save_backbone(tmp_path_factory.mktemp(kind), kind) for kind in ("bert", "roberta")}
+
+
+@pytest.fixture(params=["bert", "roberta"])
+def backbone(request, backbones):
+    return backbones[request.param]
+
+
+@pytest.fixture
+def recipe_file(tmp_path, backbones):
+    return tiny.save_recipe(tmp_path, backbones["bert"])
+
+
+@pytest.fixture
+def fit(recipe_file, tmp_path):
+    """Train the tiny recipe with overrides, and return the run's record."""
+
+    def run(*overrides, output="run", overwrite=False):
+        return minbert_hf.train(minbert_hf.Recipe.load(recipe_file, overrides), tmp_path / output, overwrite)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory, backbones):
+    """Trained folders: default heads on both architectures, and siamese heads."""
+    siamese = [
+        *("tasks.sentiment.pooling=mean", "tasks.paraphrase.encoding=siamese", "tasks.similarity.encoding=siamese"),
+        *("tasks.similarity.head=cosine", "tasks.similarity.pooling=mean"),
+    ]
+    folders = {}
+    for name, kind, overrides in [("bert", "bert", []), ("roberta", "roberta", []), ("siamese", "roberta", siamese)]:
+        home = tmp_path_factory.mktemp(name)
+        recipe = minbert_hf.Recipe.load(tiny.save_recipe(home, backbones[kind]), overrides)
+        folders[name] = home / "my.model-v1.0"
+        minbert_hf.train(recipe, folders[name])
+    return folders
+
+
+@pytest.fixture
+def model(models):
+    return models["bert"]
+
+
+@pytest.fixture(params=["bert", "roberta", "siamese"])
+def any_model(request, models):
+    return models[request.param]
+
+
+@pytest.fixture
+def minbert(capsys):
+    """Run the command line in this process."""
+    logger = logging.getLogger("minbert_hf")
+
+    def run(*arguments):
+        capsys.readouterr()
+        try:
+            with pytest.raises(SystemExit) as stop:
+                main([str(argument) for argument in arguments])
+        finally:
+            logger.handlers, logger.propagate = [], True
+            logger.setLevel(logging.NOTSET)
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not os.environ.get("MINBERT_TEST_DATA"):
+        pytest.skip("MINBERT_TEST_DATA does not name the folder of the public data")
+    return Path(os.environ["MINBERT_TEST_DATA"]).resolve()

@@ -1,0 +1,93 @@
+"""Tiny backbones and a tiny learnable corpus, built without the network."""
+
+import csv
+import random
+import string
+
+import torch
+import yaml
+from tokenizers.pre_tokenizers import ByteLevel
+from transformers import AutoConfig, AutoModelForMaskedLM, BertForPreTraining, BertTokenizer, RobertaTokenizer
+
+MOODS = {"bad": ["awful", "dull"], "fine": ["okay", "plain"], "good": ["lovely", "great"]}
+NOUNS = "cat dog film book tree road ship song lamp door hill rain milk coat bird town".split()  # noqa: SIM905
+SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+TEXTS = ["a lovely film", "", "the dull dull book and the awful road, the cat, the rain", "okay"]
+PAIRS = [("the cat", "a dog in the rain"), ("milk", "milk"), ("ship song lamp door hill", ""), ("tree", "road")]
+
+
+def inputs_for(task):
+    return PAIRS if task.pair else TEXTS
+
+
+def tokenize(tokenizer, inputs, **options):
+    columns = [inputs] if isinstance(inputs[0], str) else map(list, zip(*inputs, strict=True))
+    return tokenizer(*columns, padding=True, truncation=True, return_tensors="pt", **options)
+
+
+def save_backbone(folder, kind="bert", positions=64, spread=0.2):
+    """A stock checkpoint with an MLM head. Its weights are large enough for a mistake to show in the outputs."""
+    if kind == "bert":
+        words = ["the", "a", *NOUNS, *(word for words in MOODS.values() for word in words)]
+        letters = [*string.ascii_lowercase, *string.digits]
+        pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *letters, *words]
+        pieces += [f"##{letter}" for letter in letters]
+        tokenizer = BertTokenizer(vocab={piece: index for index, piece in enumerate(dict.fromkeys(pieces))})
+        options = {"max_position_embeddings": positions}
+    else:
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
+        tokenizer = RobertaTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}, merges=[])
+        options = {"max_position_embeddings": positions + 2, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
+    config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), initializer_range=spread, **SIZES, **options)
+    torch.manual_seed(0)
+    model = BertForPreTraining(config) if kind == "bert" else AutoModelForMaskedLM.from_config(config)
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            torch.nn.init.normal_(parameter, std=spread / 4)
+    model.save_pretrained(folder)
+    tokenizer.model_max_length = positions
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def corpus(rows, seed):
+    """Header and rows of each task."""
+    generator = random.Random(seed)
+
+    def nouns(low, high):
+        return generator.sample(NOUNS, generator.randint(low, high))
+
+    tables = {"sentiment": [["text", "label"]], "paraphrase": [["text", "text_pair", "label"]]}
+    tables["similarity"] = [["text", "text_pair", "score"]]
+    for row in range(rows):
+        mood = list(MOODS)[row % 3]
+        tables["sentiment"].append([" ".join([generator.choice(MOODS[mood]), *nouns(3, 9)]), mood])
+        first = nouns(3, 6)
+        second = first[::-1] if row % 2 else nouns(2, 8)
+        tables["paraphrase"].append([" ".join(first), " ".join(second), "same" if row % 2 else "different"])
+        first, second = nouns(5, 5), nouns(5, 9)
+        tables["similarity"].append([" ".join(first), " ".join(second), len(set(first) & set(second))])
+    return tables
+
+
+def write_csv(path, rows, **options):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **options).writerows(rows)
+    return path
+
+
+def save_recipe(folder, backbone, rows=48):
+    for split, tables in {"train": corpus(rows, seed=1), "dev": corpus(13, seed=2)}.items():
+        for task, table in tables.items():
+            write_csv(folder / f"{task}-{split}.csv", table)
+    tasks = {"sentiment": {}, "paraphrase": {}, "similarity": {"range": [0, 5]}}
+    recipe = {
+        "backbone": str(backbone),
+        "epochs": 1,
+        "batch_size": 8,
+        "evaluation": {"times": 2},
+        "tasks": {name: {"train": f"{name}-train.csv", "dev": f"{name}-dev.csv", **own} for name, own in tasks.items()},
+    }
+    path = folder / "recipe.yaml"
+    path.write_text(yaml.safe_dump(recipe, sort_keys=False))
+    return path

@@ -1,0 +1,118 @@
+"""Stock exports and cards."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
+from sentence_transformers import CrossEncoder, SentenceTransformer
+from support import tiny
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from minbert_hf import Predictor, Recipe, export, train
+from minbert_hf.evaluation.record import RunRecord
+
+
+def run_card(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    blocks = [token.content for token in MarkdownIt().parse(ModelCard.load("README.md").text) if token.info == "python"]
+    for block in blocks:
+        exec(block, {})
+    return len(blocks)
+
+
+@pytest.mark.parametrize(("kind", "architecture"), [("bert", "Bert"), ("roberta", "Roberta")])
+def test_stock_repos_match_the_predictor(models, minbert, tmp_path, monkeypatch, kind, architecture):
+    printed = minbert("export", models[kind], "--format", "transformers", "--output", tmp_path).out
+    predictor = Predictor.from_pretrained(models[kind])
+    assert printed.split() == [str(tmp_path / name) for name in ("embeddings", *predictor.tasks)]
+    for name, task in predictor.tasks.items():
+        stock = AutoModelForSequenceClassification.from_pretrained(tmp_path / name)
+        assert type(stock).__name__ == f"{architecture}ForSequenceClassification"
+        assert list(stock.config.id2label.values()) == (task.labels or [name])
+        inputs = [*tiny.inputs_for(task), ("cat " * 90, "dog [SEP] </s>") if task.pair else "cat " * 90]
+        expected = predictor.logits(name, inputs)
+        logits = stock(**tiny.tokenize(AutoTokenizer.from_pretrained(tmp_path / name), inputs)).logits
+        assert logits.tolist() == pytest.approx(expected, abs=1e-4)
+        if task.pair:
+            pairs = inputs[:-1]
+            assert CrossEncoder(str(tmp_path / name)).predict(pairs) == pytest.approx(expected[:-1].squeeze(), abs=1e-4)
+        card = ModelCard.load(tmp_path / name / "README.md").data
+        assert (card.pipeline_tag, bool(card.get("widget"))) == ("text-classification", not task.pair)
+    encoder = SentenceTransformer(str(tmp_path / "embeddings"))
+    assert encoder.encode(tiny.TEXTS) == pytest.approx(predictor.embed(tiny.TEXTS), abs=1e-4)
+    assert ModelCard.load(tmp_path / "embeddings/README.md").data.pipeline_tag == "sentence-similarity"
+    assert not [
+        path
+        for path in tmp_path.rglob("*")
+        if path.suffix == ".py" or b"auto_map" in (path.is_file() and path.read_bytes() or b"")
+    ]
+    assert [run_card(folder, monkeypatch) for folder in sorted(tmp_path.iterdir())] == [1, 2, 1, 2]
+
+
+def test_a_head_with_no_stock_form_is_named(models, tmp_path, caplog):
+    assert export(models["siamese"], tmp_path) == [tmp_path / "embeddings"]
+    assert "'sentiment' has no stock form: it reads the mean" in caplog.text
+    assert "'paraphrase' has no stock form: it encodes the texts of a pair apart" in caplog.text
+
+
+def test_a_linear_head_on_the_pooler_has_a_stock_form(fit, tmp_path):
+    fit("tasks.sentiment.pooling=pooler", "tasks.sentiment.head=linear")
+    folder = export(tmp_path / "run", tmp_path / "stock")[1]
+    predictor = Predictor.from_pretrained(tmp_path / "run")
+    logits = AutoModelForSequenceClassification.from_pretrained(folder)(
+        **tiny.tokenize(predictor.tokenizer, tiny.TEXTS)
+    ).logits
+    assert logits.tolist() == pytest.approx(predictor.logits("sentiment", tiny.TEXTS), abs=1e-4)
+
+
+def test_the_card_tells_the_runs_own_record(any_model, monkeypatch):
+    card, record = ModelCard.load(any_model / "README.md"), RunRecord.read(any_model)
+    published = {(result.task_name, result.metric_type): result.metric_value for result in card.data.eval_results}
+    measured = {
+        (task, name): value for task, result in record.results.items() for name, value in result.metrics.items()
+    }
+    assert published == pytest.approx(measured, abs=1e-4)
+    assert ("similarity", "embedding_pearson") in published
+    (widget,) = card.data.widget
+    (answer,) = Predictor.from_pretrained(any_model).predict("sentiment", [widget["text"]])
+    assert {one["label"]: one["score"] for one in widget["output"]} == pytest.approx(answer["probabilities"], abs=1e-4)
+    assert (card.data.base_model, card.data.datasets, card.data.license) == (None, None, None)
+    assert "has not chosen a licence" in card.text
+    assert "pip install" not in card.text
+    assert str(any_model.parent.parent) not in card.content
+    plots = re.findall(r"\]\((plots/.*?)\)", card.text)
+    assert len(plots) == 3
+    assert all((any_model / plot).is_file() for plot in plots)
+    assert run_card(any_model, monkeypatch) == 3
+
+
+def test_a_users_words_stay_words(recipe_file, tmp_path, monkeypatch):
+    words = "<img src=x> | [a](http://b.c) **b** {{ 7*7 }} $x^{$ \"'\\\n```\n---\n# h"
+    values = Recipe.load(recipe_file).model_dump()
+    task = values["tasks"]["paraphrase"] | {"examples": [(words, "😀\u2028")], "labels": [words, "same"]}
+    task["train"] |= {"credit": words, "classes": {"different": [words], "same": ["same"]}}
+    train(
+        Recipe(**values | {"tasks": {f"../{words}": task | {"dev": None}}, "notes": words, "license": "mit"}),
+        tmp_path / "run",
+    )
+    for folder in [tmp_path / "run", *export(tmp_path / "run", tmp_path / "stock")]:
+        assert folder.parent in (tmp_path, tmp_path / "stock")
+        card = ModelCard.load(folder / "README.md")
+        tokens = MarkdownIt().enable("table").parse(card.text)
+        inline = [child for token in tokens for child in token.children or ()]
+        assert {child.type for child in inline} <= {"text", "code_inline", "softbreak", "image"}
+        assert not {"html_block", "hr"} & {token.type for token in tokens}
+        assert sum(token.type == "heading_open" and token.tag == "h1" for token in tokens) == 1
+        assert " ".join(words.split()) in "".join(child.content for child in inline)
+        assert card.data.license == "mit"
+        assert run_card(folder, monkeypatch)
+    widget = ModelCard.load(tmp_path / "run/README.md").data.widget[0]
+    vectors = Predictor.from_pretrained(tmp_path / "run").embed([words, "😀\u2028"], normalize=True)
+    assert (widget["source_sentence"], widget["output"][0]["score"]) == (
+        words,
+        pytest.approx(np.dot(*vectors), abs=1e-4),
+    )
+    assert json.loads((tmp_path / "run/config.json").read_text())["tasks"][0]["name"] == f"../{words}"

@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import pytest
+
+from minbert_hf import MinBertError, Recipe
+
+
+def write(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def test_a_recipe_extends_another_and_overrides_come_last(tmp_path, monkeypatch):
+    write(
+        tmp_path / "parent/a.yaml",
+        "seed: 1\noptimizer: {lr: 1e-4, warmup: 0.2}\ntasks: {t: {train: t.csv, dev: d.csv}}",
+    )
+    child = write(tmp_path / "child/b.yaml", "extends: ../parent/a.yaml\nseed: 2\noptimizer: {lr: 2e-4}")
+    monkeypatch.chdir(tmp_path)
+    recipe = Recipe.load(child, ["optimizer.lr=3e-4", "tasks.t.train.rows=7", "tasks.t.dev=mine.csv"])
+    assert (recipe.seed, recipe.optimizer.lr, recipe.optimizer.warmup) == (2, 3e-4, 0.2)
+    assert (recipe.tasks["t"].train.file, recipe.tasks["t"].train.rows) == (tmp_path / "parent/t.csv", 7)
+    assert recipe.tasks["t"].dev.file == tmp_path / "mine.csv"
+
+
+def test_a_new_budget_or_file_replaces_the_inherited_one():
+    train = Recipe.load("base", {"tasks.paraphrase.train.epochs": 1}).tasks["paraphrase"].train
+    assert (train.epochs, train.rows, train.hub) == (1, None, "nyu-mll/glue")
+    train = Recipe.load("base", ["tasks.paraphrase.train.file=/x.csv"]).tasks["paraphrase"].train
+    assert (train.file, train.hub, train.credit) == (Path("/x.csv"), None, None)
+
+
+def test_null_removes_an_inherited_task():
+    assert list(Recipe.load("base", ["tasks.paraphrase=null"]).tasks) == ["sentiment", "similarity"]
+
+
+def test_labels_stay_as_written(tmp_path):
+    path = write(tmp_path / "r.yaml", "\ufefftasks:\r\n  2024: {train: t.csv, labels: [no, yes, 007, 1.50, None]}\r\n")
+    assert Recipe.load(path).tasks["2024"].labels == ["no", "yes", "007", "1.50", "None"]
+
+
+@pytest.mark.parametrize("overrides", [[], ["optimizer.clip_norm=null", "checkpoint.every_minutes=null", "freeze=3"]])
+@pytest.mark.parametrize("name", ["base", "quickstart"])
+def test_the_resolved_recipe_loads_as_the_same_recipe(tmp_path, name, overrides):
+    recipe = Recipe.load(name, overrides)
+    assert Recipe.load(write(tmp_path / "r.yaml", recipe.to_yaml())) == recipe
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("bach_size=3", "unknown key 'bach_size'. Did you mean 'batch_size'"),
+        ("optimizer.warm_up=0", "optimizer: unknown key 'warm_up'. Did you mean 'warmup'"),
+        ("lr=1e-4", "Did you mean 'optimizer.lr'"),
+        ("tasks.sentiment.train.epoch=1", "Did you mean 'epochs'"),
+        ("batch_size=0", "batch_size: Input should be greater than 0"),
+        ("optimizer.lr=nan", "optimizer.lr: Input should be"),
+        ("sampling=random", "'annealed'"),
+        ("tasks.sentiment.dev.rows=5", "only training sources"),
+        ("tasks.sentiment.train=[a.csv, b.csv]", "under `extra`"),
+        ("tasks.similarity=null", "set objectives.embeddings=null"),
+        ("optimizer.pcgrad=true", "sampling=mixed"),
+        ("push=not a name", "push.repo"),
+        ("epochs", "Write key=value"),
+        ("seed=[1", "not valid YAML"),
+    ],
+)
+def test_a_mistake_is_named(override, message):
+    with pytest.raises(MinBertError, match=message):
+        Recipe.load("base", [override])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("extends: r.yaml", "extends itself"),
+        ("extends: bsae", "Did you mean 'base'"),
+        ("extends: base\nseed: 1\nseed: 2", r"'seed' is given twice \(line 3\)"),
+        ("- a list", "key: value"),
+        ("seed: 1", "tasks: Field required"),
+    ],
+)
+def test_a_broken_file_is_named(tmp_path, text, message):
+    with pytest.raises(MinBertError, match=message):
+        Recipe.load(write(tmp_path / "r.yaml", text))
