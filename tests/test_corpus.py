@@ -8,7 +8,10 @@ from support import tiny
 
 from minbert_hf import MinBertError, Recipe
 from minbert_hf.data.corpus import build_corpus, read_sources
+from minbert_hf.data.examples import RawExamples
+from minbert_hf.data.files import open_table
 from minbert_hf.data.leaks import LeakGuard
+from minbert_hf.recipes.sections import Columns
 
 
 def corpus_of(**recipe):
@@ -56,6 +59,15 @@ def test_classes_are_found_and_a_stratified_dev_split_is_held_out():
     )
 
 
+@pytest.mark.parametrize(
+    "labels", [["not duplicate", "duplicate"], ["No", "Yes"], ["non-toxic", "toxic"], ["FALSE", "TRUE"]]
+)
+def test_no_comes_before_yes(labels):
+    rows = table("text label", *((f"t{n}", labels[1 - n % 2]) for n in range(20)))
+    corpus = corpus_of(tasks={"t": {"train": rows, "dev": table("text label", ("x", 1)), "metric": "f1"}})
+    assert (corpus.tasks["t"].labels, corpus.dev["t"].labels.tolist()) == (labels, [1])
+
+
 def test_numbers_as_class_names_are_not_places():
     rows = table("text label", *((f"t{n}", ["10", "2.0", "1"][n % 3]) for n in range(30)))
     corpus = corpus_of(tasks={"stars": {"train": rows, "dev": table("text label", ("x", 1), ("y", 10))}})
@@ -90,6 +102,8 @@ def test_all_unreadable_sources_are_reported_at_once():
     [
         ([0.5, 1.5], {}, "Give the task a `range`"),
         (["a", "A"], {}, "at least two different labels"),
+        (["spam", "ham"], {"metric": "f1"}, "which of .* means yes"),
+        (["spam", "ham"], {"dev": table("text label", ("x", 1))}, "the label 1 is not one of"),
         (["a", "b"], {"metric": "pearson"}, "`metric` must be"),
         (["a", "b", "c"], {"tune_threshold": True}, "exactly two classes"),
         (["spam", "ham"], {"class_weights": {"spma": 2}}, "Did you mean 'spam'"),
@@ -103,13 +117,11 @@ def test_a_task_that_cannot_be_trained_is_named(labels, options, message):
 
 
 def test_the_sample_is_whole_and_shares_no_row_with_the_public_sets(public_data):
-    from minbert_hf.data.examples import RawExamples
-    from minbert_hf.data.files import open_table
-    from minbert_hf.recipes.sections import Columns
-
     public = []
     for path in [*public_data.glob("*.?sv"), *public_data.glob("*.txt")]:
         with open_table(path) as source:
             public += RawExamples.read(source, Columns(), None, None).rows
-    rows = [row for raw in read_sources(Recipe.load("quickstart")).values() for row in raw.rows]
+    rows = [
+        row for task in read_sources(Recipe.load("quickstart")).values() for raw in task.values() for row in raw.rows
+    ]
     assert len(LeakGuard(public).safe(rows)) == len(rows) == 1410

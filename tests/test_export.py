@@ -47,7 +47,7 @@ def test_stock_repos_match_the_predictor(models, minbert, tmp_path, monkeypatch,
     assert not [
         path
         for path in tmp_path.rglob("*")
-        if path.suffix == ".py" or b"auto_map" in (path.is_file() and path.read_bytes() or b"")
+        if path.suffix == ".py" or b"auto_map" in ((path.is_file() and path.read_bytes()) or b"")
     ]
     assert [run_card(folder, monkeypatch) for folder in sorted(tmp_path.iterdir())] == [1, 2, 1, 2]
 

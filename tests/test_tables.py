@@ -133,7 +133,7 @@ def test_an_encoding_is_named_and_never_guessed(tmp_path):
 @pytest.mark.parametrize(
     ("content", "task", "message"),
     [
-        ("text,label\na,1\nb,neutral\n", MOOD, r"table\.csv, line 3: the label 'neutral' is not one of"),
+        ("text,label\na,positive\nb,neutral\n", MOOD, r"table\.csv, line 3: the label 'neutral' is not one of"),
         ("text,label\na,2\n", MOOD, "line 2: the label '2'"),
         ("text1,text2,score\na,b,5.1\n", SCORE, "line 2: the label '5.1' is outside the range 0 to 5"),
         ("text1,text2,score\na,b,nan\n", SCORE, "is not a number"),
@@ -148,7 +148,7 @@ def test_an_encoding_is_named_and_never_guessed(tmp_path):
         (f"text,label\n{'x' * 1_000_001},1\n", MOOD, "line 2 has a text of 1,000,001 characters"),
         (f"text,label\n{'x' * 3_000_000},1\n", MOOD, "line 2: a text is over the limit"),
     ],
-    ids=range(14),
+    ids=lambda value: str(value)[:30],
 )
 def test_a_bad_table_is_named(tmp_path, content, task, message):
     with pytest.raises(MinBertError, match=message):

@@ -10,13 +10,13 @@ import yaml
 from scipy import stats
 
 from minbert_hf import MinBertError, Recipe, train
-from minbert_hf.cli import run_command
+from minbert_hf.console import new_app, run_app
 from minbert_hf.evaluation.plots import figure_at
 from minbert_hf.model.errors import suggest
 from minbert_hf.recipes.layers import BUILT_IN
 
 HERE = Path(__file__).parent
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = new_app(__doc__)
 
 
 @dataclass
@@ -83,7 +83,7 @@ def plot(experiments: list[Experiment], path: Path) -> None:
         figure.legend(loc="outside upper center", ncols=2)
 
 
-@app.command(help=__doc__)
+@app.command()
 def compare(
     output: Annotated[Path, typer.Option(help="Gets a folder for each run, table.md and plot.png.")],
     data_dir: Annotated[Path, typer.Option(help="A folder in the CS224N layout, with the papers' extra sets.")],
@@ -103,4 +103,4 @@ def compare(
 
 
 if __name__ == "__main__":
-    run_command(app, "compare.py")
+    run_app(app, "compare.py")

@@ -1,21 +1,17 @@
 """The `minbert` command. Results go to standard output; progress and messages go to standard error."""
 
-import io
 import json
 import logging
-import os
-import shlex
-import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
-import transformers
 import typer
 from typer import Argument, Option
 
 import minbert_hf
+from minbert_hf.console import is_main_process, listed, new_app, print_outcome, run_app
 from minbert_hf.data.atomic import staged_file
 from minbert_hf.data.files import open_table
 from minbert_hf.data.writers import TABLE_SUFFIXES, check_output
@@ -25,17 +21,8 @@ from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
 from minbert_hf.recipes.sections import Columns
 
-if TYPE_CHECKING:
-    from minbert_hf.evaluation.record import RunRecord
-
-logger = logging.getLogger("minbert_hf")
-app = typer.Typer(
-    help="Train, use and publish one BERT encoder for many tasks.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+logger = logging.getLogger(__name__)
+app = new_app("Train, use and publish one BERT encoder for many tasks.")
 
 Model = Annotated[str, Argument(help="A model folder or a Hub repo.")]
 InputFile = Annotated[str, Argument(help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain lines; - reads stdin.")]
@@ -71,8 +58,8 @@ def train(
             f"Stopped by {stop} after saving a checkpoint. Run the command again, without --overwrite, to go on."
         )
         raise typer.Exit(stop.exit_code) from None
-    if _is_main_process():
-        _print_outcome(record, output)
+    if is_main_process():
+        print_outcome(record, output)
 
 
 @app.command()
@@ -105,7 +92,7 @@ def evaluate(
         evaluation = Evaluation.of(predictor, spec, table, columns, scale)
     if spec.pair and predictor.model.config.caveat:
         logger.info(predictor.model.config.caveat)
-    print(json.dumps(evaluation.summary) if as_json else _listed(evaluation.summary))
+    print(json.dumps(evaluation.summary) if as_json else listed(evaluation.summary))
     if report:
         evaluation.write_report(report)
 
@@ -204,60 +191,5 @@ def _task(predictor: Predictor, name: str | None) -> Task:
     return predictor.model.config.get_task(name)
 
 
-def _listed(values: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:{'.3f' if isinstance(value, float) else ','}}" for name, value in values.items())
-
-
-def _print_outcome(record: "RunRecord", folder: Path) -> None:
-    predictor = Predictor.from_pretrained(folder, device="cpu")
-    print(f"\nDev scores (overall {record.overall:.3f})")
-    for name, result in record.results.items():
-        print(f"  {name}: {_listed({'rows': result.rows, **result.metrics})}")
-    for note in filter(None, [record.recipe["notes"], predictor.model.config.caveat]):
-        print(f"  {note}")
-    if shown := [task for task in predictor.tasks.values() if task.examples]:
-        print("\nExamples")
-    for task in shown:
-        for example, answer in zip(task.examples, predictor.predict(task.name, task.examples), strict=True):
-            verdict = f"{answer['label']} ({answer['score']:.0%})" if task.labels else f"{answer['score']:.1f}"
-            print(f"  {task.name}: {' | '.join(example) if task.pair else example} -> {verdict}")
-    task = predictor.tasks[next(iter(record.results))]
-    example = task.shown_examples()[0]
-    row = json.dumps({"text": example[0], "text_pair": example[1]} if task.pair else {"text": example})
-    command = shlex.join([_program(), "predict", str(folder), "-", "--task", task.name])
-    print(f"\nThe model is in {folder}. Next, try a text or a file of your own:\n  echo {shlex.quote(row)} | {command}")
-
-
-def _program() -> str:
-    """How the user called us, which may be by a path into a virtual environment that is not active."""
-    path = Path(sys.argv[0])
-    return sys.argv[0] if path.stem == "minbert" and not shutil.which("minbert") else "minbert"
-
-
-def _is_main_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
-
-
-class _Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)  # looked up each time, since the progress bar replaces it
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
-    run_command(app, "minbert", arguments)
-
-
-def run_command(command: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
-    """Show our messages, and end a user's mistake with one line."""
-    logger.handlers = [_Messages()]
-    logger.setLevel(logging.INFO if _is_main_process() else logging.CRITICAL)
-    logger.propagate = False
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    try:
-        command(arguments, prog_name=name)
-    except (MinBertError, OSError) as error:
-        logger.error("Error: %s", " ".join(str(error).split()))
-        sys.exit(1)
+    run_app(app, "minbert", arguments)

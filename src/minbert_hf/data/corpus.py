@@ -4,25 +4,29 @@ import hashlib
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 from pydantic import BaseModel
 
+from minbert_hf.data.describe import describe_task
 from minbert_hf.data.examples import Examples, RawExamples
-from minbert_hf.data.labels import class_name, class_parser, find_classes
+from minbert_hf.data.files import open_table
+from minbert_hf.data.labels import class_name, class_parser
 from minbert_hf.data.leaks import LeakGuard
 from minbert_hf.data.sources import local_file, open_source
-from minbert_hf.model.errors import MinBertError, suggest
+from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.tokenization import Row
 from minbert_hf.recipes.recipe import Recipe
-from minbert_hf.recipes.sections import Source, TaskRecipe
+from minbert_hf.recipes.sections import Columns, Source, TaskRecipe
 
 logger = logging.getLogger(__name__)
 
 COURSE_HELD_OUT = ("*-test-student.csv", "*-dev.csv")
+
+RawSources = dict[str, dict[str, RawExamples]]  # by task, then by `train`, `extra.NAME`, `dev` or `test`
 
 
 class SourceSummary(BaseModel):
@@ -41,11 +45,15 @@ class SourceSummary(BaseModel):
 
 @dataclass(frozen=True)
 class TrainingSet:
-    name: str
     task: Task
+    key: str  # `train` or `extra.NAME`
     source: Source
     examples: Examples
     class_sets: np.ndarray | None  # (the source's classes, the task's) where one label stands for several classes
+
+    @property
+    def name(self) -> str:
+        return f"{self.task.name}.{self.key}"
 
 
 @dataclass(frozen=True)
@@ -57,11 +65,12 @@ class Corpus:
     summaries: dict[str, SourceSummary]
 
 
-def read_sources(recipe: Recipe) -> dict[tuple[str, str], RawExamples]:
-    """The rows of every source, by task and by `train`, `dev`, `test` or `extra.NAME`. All problems come at once."""
+def read_sources(recipe: Recipe) -> RawSources:
+    """The rows of every source. Unreadable files are reported together."""
     if recipe.data_dir and not recipe.data_dir.is_dir():
         raise MinBertError(f"--data-dir {recipe.data_dir} is not a folder.")
-    raw, problems = {}, []
+    raw: RawSources = {name: {} for name in recipe.tasks}
+    problems = []
     for name, task in recipe.tasks.items():
         pair = task.pair
         for key, source in task.sources().items():
@@ -70,8 +79,8 @@ def read_sources(recipe: Recipe) -> dict[tuple[str, str], RawExamples]:
             try:
                 with open_source(source, key.partition(".")[0], recipe) as table:
                     labelled = source.labelled and key != "test"
-                    raw[name, key] = RawExamples.read(table, source.columns, pair, name if labelled else None)
-                pair = raw[name, key].pair
+                    raw[name][key] = RawExamples.read(table, source.columns, pair, name if labelled else None)
+                pair = raw[name][key].pair
             except MinBertError as error:
                 if source.hub and not local_file(source, recipe):
                     raise  # every other source would wait for the Hub too
@@ -81,45 +90,51 @@ def read_sources(recipe: Recipe) -> dict[tuple[str, str], RawExamples]:
     return raw
 
 
-def build_corpus(recipe: Recipe, raw: Mapping[tuple[str, str], RawExamples], known: Mapping[str, Task]) -> Corpus:
+def build_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> Corpus:
     """`known` are the tasks that the backbone already has heads for."""
-    tasks, training, dev, summaries = {}, {}, {}, {}
+    tasks, training, dev, summaries = {}, [], {}, {}
     for name, spec in recipe.tasks.items():
-        sources = {key: source for key, source in spec.sources().items() if key != "test"}
-        tasks[name] = task = _describe_task(name, spec, {key: raw[name, key] for key in sources}, known.get(name))
-        for key, source in sources.items():
-            examples, class_sets = _parse_labels(raw[name, key], task, source)
-            if key == "dev":
-                dev[name] = examples
-            else:
-                training[name, key] = TrainingSet(f"{name}.{key}", task, source, examples, class_sets)
-            if key in ("train", "dev") and class_sets is not None:
-                raise MinBertError(f"tasks.{name}.{key}: a label may stand for several classes only under `extra`.")
-        if name not in dev:
-            whole = training[name, "train"]
-            kept, dev[name] = hold_out(whole.examples, task, spec.dev_fraction, recipe.seed)
-            training[name, "train"] = replace(whole, examples=kept)
-        if len(dev[name]) < (1 if task.labels else 2) or np.isnan(dev[name].labels).any():
-            raise MinBertError(f"Task {name!r} has too few labelled dev rows to be scored ({len(dev[name])}).")
-        unlabelled = len(raw[name, "dev"].unlabelled) if spec.dev else 0
+        tasks[name] = describe_task(name, recipe, raw[name], known.get(name))
+        parts, dev[name] = _training_and_dev(tasks[name], spec, raw[name], recipe.seed)
+        training += parts
+        unlabelled = len(raw[name]["dev"].unlabelled) if spec.dev else 0
         summaries[f"{name}.dev"] = _summary(recipe, name, "dev", spec.dev, dev[name], unlabelled=unlabelled)
 
-    held_out = [row for examples in dev.values() for row in examples.rows]
-    held_out += [row for (_, key), rows in raw.items() if key == "dev" for row in rows.unlabelled]
-    held_out += [row for (_, key), rows in raw.items() if key == "test" for row in rows.rows]
-    guard = LeakGuard([*held_out, *_course_rows(recipe)])
-
-    for (name, key), part in training.items():
-        safe = part.examples[guard.safe(part.examples.rows)]
+    splits = [sources[key] for sources in raw.values() for key in ("dev", "test") if key in sources]
+    held_out = [*(part.rows for part in dev.values()), *(split.rows + split.unlabelled for split in splits)]
+    guard = LeakGuard(chain(*held_out, _course_rows(recipe)))
+    for place, part in enumerate(training):
+        read, safe = raw[part.task.name][part.key], part.examples[guard.safe(part.examples.rows)]
         leaked = len(part.examples) - len(safe)
         if not len(safe):
             reason = f": all {leaked:,} also occur in a dev or test split" if leaked else ""
-            raise MinBertError(f"{raw[name, key].table} has no rows to train on{reason}.")
+            raise MinBertError(f"{read.table} has no rows to train on{reason}.")
         logger.info(f"{part.name}: {len(safe):,} rows; dropped {leaked:,} that also occur in a dev or test split.")
-        training[name, key] = replace(part, examples=safe)
-        counts = {"leaked": leaked, "unlabelled": len(raw[name, key].unlabelled)}
-        summaries[part.name] = _summary(recipe, name, "train", part.source, safe, **counts)
-    return Corpus(tasks, list(training.values()), dev, guard, summaries)
+        training[place] = replace(part, examples=safe)
+        counts = {"leaked": leaked, "unlabelled": len(read.unlabelled)}
+        summaries[part.name] = _summary(recipe, part.task.name, "train", part.source, safe, **counts)
+    return Corpus(tasks, training, dev, guard, summaries)
+
+
+def _training_and_dev(
+    task: Task, spec: TaskRecipe, raw: Mapping[str, RawExamples], seed: int
+) -> tuple[list[TrainingSet], Examples]:
+    parts = {
+        key: TrainingSet(task, key, source, *_parse_labels(raw[key], task, source))
+        for key, source in spec.sources().items()
+        if key != "test"
+    }
+    if any(part.class_sets is not None for key, part in parts.items() if key in ("train", "dev")):
+        raise MinBertError(f"Task {task.name!r}: a label may stand for several classes only under `extra`.")
+    if spec.dev:
+        dev = parts.pop("dev").examples
+    else:
+        kept, dev = hold_out(parts["train"].examples, task, spec.dev_fraction, seed)
+        parts["train"] = replace(parts["train"], examples=kept)
+    labelled = np.isfinite(dev.labels).sum()
+    if labelled < (1 if task.labels else 2):
+        raise MinBertError(f"Task {task.name!r} has too few labelled dev rows to be scored ({labelled}).")
+    return list(parts.values()), dev
 
 
 def hold_out(examples: Examples, task: Task, fraction: float, seed: int) -> tuple[Examples, Examples]:
@@ -132,55 +147,11 @@ def hold_out(examples: Examples, task: Task, fraction: float, seed: int) -> tupl
     return examples[np.setdiff1d(np.arange(len(examples)), dev)], examples[dev]
 
 
-def _describe_task(name: str, spec: TaskRecipe, raw: Mapping[str, RawExamples], known: Task | None) -> Task:
-    stated = {field.name: value for field in fields(Task) if (value := getattr(spec, field.name, None)) is not None}
-    values: dict[str, Any] = (asdict(known) if known else {}) | {"name": name, "pair": raw["train"].pair} | stated
-    if not values.get("labels") and not values.get("range"):
-        sources = spec.sources()
-        parts = [key for key in raw if key != "dev" and sources[key].labelled]
-        cells = [cell for key in parts if not sources[key].classes for cell in raw[key].named_cells()]
-        cells += [label for key in parts for labels in (sources[key].classes or {}).values() for label in labels]
-        values["labels"] = raw["train"].class_names if len(parts) == 1 and not spec.train.classes else None
-        values["labels"] = values["labels"] or find_classes(cells, raw["train"].table)
-    task = Task(**values)
-    if known and _head_shape(task) != _head_shape(known):
-        raise MinBertError(
-            f"The backbone already has a head {name!r} with other classes, range or shape. Give this task a new name."
-        )
-    _check_options(task, spec)
-    return task
-
-
-def _head_shape(task: Task) -> str:
-    return json.dumps(asdict(replace(task, dropout=None, examples=())))
-
-
-def _check_options(task: Task, spec: TaskRecipe) -> None:
-    metrics = ("accuracy", "f1", "macro_f1") if task.labels else ("pearson", "spearman")
-    checks = {
-        f"`metric` must be {' or '.join(metrics)}": spec.metric in (None, *metrics),
-        "`class_weights` needs classes": not spec.class_weights or task.labels,
-        "`tune_threshold` needs exactly two classes": not spec.tune_threshold or task.outputs == 2,
-        "a source's `range` needs a task with scores": task.range or not any(s.range for s in spec.sources().values()),
-        "a source's `classes` need a task with classes": task.labels
-        or not any(source.classes for source in spec.sources().values()),
-        "`features` needs `encoding: siamese`": not spec.features or task.siamese,
-    }
-    if problems := [problem for problem, passed in checks.items() if not passed]:
-        raise MinBertError(f"Task {task.name!r}: {'; '.join(problems)}.")
-    named = [
-        label for source in spec.sources().values() for labels in (source.classes or {}).values() for label in labels
-    ]
-    for label in [*named, *(spec.class_weights if isinstance(spec.class_weights, dict) else ())]:
-        if label not in (task.labels or ()):
-            raise MinBertError(f"Task {task.name!r} has no class {label!r}. {suggest(label, task.labels or ())}")
-
-
 def _parse_labels(raw: RawExamples, task: Task, source: Source) -> tuple[Examples, np.ndarray | None]:
     if not source.classes:
         return raw.for_task(task, source.range), None
     by_name = any(class_name(name) in source.classes for name in raw.class_names or ())
-    examples = raw.parsed(class_parser(list(source.classes)), raw.named_cells() if by_name else raw.cells)
+    examples = raw.parsed(class_parser(list(source.classes), False), raw.named_cells() if by_name else raw.cells)
     class_sets = np.array([[label in labels for label in task.labels or ()] for labels in source.classes.values()])
     if (class_sets.sum(1) > 1).any():
         return examples, class_sets
@@ -190,11 +161,12 @@ def _parse_labels(raw: RawExamples, task: Task, source: Source) -> tuple[Example
 def _course_rows(recipe: Recipe) -> Iterator[Row]:
     """The folder's dev and test rows, also of tasks that this recipe does not train."""
     in_use = {local_file(task.dev, recipe) for task in recipe.tasks.values() if task.dev}
-    for pattern in COURSE_HELD_OUT if recipe.data_dir else ():
-        for path in sorted(set(recipe.data_dir.glob(pattern)) - in_use):  # type: ignore[union-attr]
-            source = Source(file=path)
-            with open_source(source, "test", recipe) as table:
-                yield from RawExamples.read(table, source.columns, None, None).rows
+    paths = (
+        {path for pattern in COURSE_HELD_OUT for path in recipe.data_dir.glob(pattern)} if recipe.data_dir else set()
+    )
+    for path in sorted(paths - in_use):
+        with open_table(path, encoding=recipe.encoding) as table:
+            yield from RawExamples.read(table, Columns(), None, None).rows
 
 
 def _summary(

@@ -83,7 +83,7 @@ class RawExamples:
         # A dataset's class numbers follow its own order, which may not be the task's.
         known = {class_name(label).casefold() for label in task.labels}
         by_name = any(class_name(name).casefold() in known for name in self.class_names or ())
-        return self.parsed(class_parser(task.labels), self.named_cells() if by_name else self.cells)
+        return self.parsed(class_parser(task.labels, task.numbered), self.named_cells() if by_name else self.cells)
 
     def parsed(self, parse: Parser, cells: list[Any]) -> Examples:
         values: dict[Any, float] = {None: np.nan}

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import permutations
 from typing import Any
 
 from minbert_hf.data.table import is_blank
@@ -12,6 +13,7 @@ from minbert_hf.model.tasks import MAX_CLASSES
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0{1,2}", re.ASCII)
 COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}", re.ASCII)
+NO_THEN_YES = {("0", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive"), ("different", "same")}
 
 Parser = Callable[[Any], float]  # raises ValueError, whose message follows the value in a sentence
 
@@ -28,7 +30,7 @@ def class_name(cell: Any) -> str:
 
 
 def find_classes(cells: Iterable[Any], table: str) -> list[str]:
-    """The classes that occur, sorted, each in its first spelling."""
+    """The classes that occur, sorted or as "no" then "yes", each in its first spelling."""
     spellings: dict[str, str] = {}
     for name in map(class_name, dict.fromkeys(cells)):
         spellings.setdefault(name.casefold(), name)
@@ -38,7 +40,8 @@ def find_classes(cells: Iterable[Any], table: str) -> list[str]:
     if len(names) < 2:
         raise MinBertError(f"{table} needs at least two different labels, but has {names}.")
     if not all(NUMBER.fullmatch(name) for name in names):
-        return sorted(names, key=str.casefold)
+        names.sort(key=str.casefold)
+        return names[::-1] if is_no_then_yes(names[::-1]) else names
     if fractions := [name for name in names if not _number(name).is_integer()]:
         raise MinBertError(
             f"{table} has labels such as {fractions[0]}. Give the task a `range` if they are scores, "
@@ -47,15 +50,21 @@ def find_classes(cells: Iterable[Any], table: str) -> list[str]:
     return sorted(names, key=_number)
 
 
-def class_parser(labels: Sequence[str]) -> Parser:
-    """A class is written as its name or, unless a name is a number itself, as its place in the list from 0."""
+def is_no_then_yes(labels: Sequence[str]) -> bool:
+    names = tuple(class_name(label).casefold() for label in labels)
+    return names in NO_THEN_YES or (
+        len(names) == 2 and bool(re.fullmatch(rf"no[tn]?[ _-]{re.escape(names[1])}", names[0]))
+    )
+
+
+def class_parser(labels: Sequence[str], numbered: bool) -> Parser:
+    """Classes by name; if `numbered` and no name is a number itself, also by their place in the list from 0."""
     places = {class_name(label).casefold(): place for place, label in enumerate(labels)}
-    if not any(NUMBER.fullmatch(name) for name in places):
+    if numbered and not any(NUMBER.fullmatch(name) or name in ("false", "true") for name in places):
         places |= {str(place): place for place in range(len(labels))}
-    if len(labels) == 2 and {"0", "1"} <= places.keys():
-        places = {"false": places["0"], "true": places["1"]} | places
-        if {"false", "true"} == {label.casefold() for label in labels}:  # whichever way round they are listed
-            places |= {"0": places["false"], "1": places["true"]}
+    for words, synonyms in permutations([("0", "1"), ("false", "true")]):  # a spreadsheet turns one into the other
+        if len(labels) == 2 and set(words) <= places.keys():
+            places = {synonym: places[word] for word, synonym in zip(words, synonyms, strict=True)} | places
 
     def parse(cell: Any) -> float:
         name = class_name(cell).casefold()

@@ -21,12 +21,13 @@ def export(model: str | Path, output: str | Path) -> list[Path]:
     output = Path(output)
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise MinBertError(f"{output} is not an empty folder. Choose another --output.")
-    return write_stock_repos(Predictor.from_pretrained(model, device="cpu"), finished_record(model), output)
+    return write_stock_repos(Predictor.from_pretrained(model, device="cpu"), record_of(model), output)
 
 
-def finished_record(model: str | Path) -> RunRecord | None:
+def record_of(model: str | Path) -> RunRecord | None:
+    """A run that was stopped has no results yet, but its card still owes the data its credit."""
     record = RunRecord.read(Path(model))
-    return record if record and record.finished else None
+    return record if record and record.best else None
 
 
 def write_stock_repos(predictor: Predictor, record: RunRecord | None, output: Path) -> list[Path]:

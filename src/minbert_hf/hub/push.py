@@ -13,7 +13,7 @@ from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
 from minbert_hf.hub.card import for_repo, write_card
-from minbert_hf.hub.export import finished_record, write_stock_repos
+from minbert_hf.hub.export import record_of, write_stock_repos
 from minbert_hf.hub.folder import CARD_FILE, published_files, save_model
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
@@ -30,7 +30,7 @@ def push(model: str | Path, repo: str, public: bool = False, exports: bool = Fal
         validate_repo_id(repo)
     except HFValidationError as error:
         raise MinBertError(str(error)) from None
-    predictor, record = Predictor.from_pretrained(model, device="cpu"), finished_record(model)
+    predictor, record = Predictor.from_pretrained(model, device="cpu"), record_of(model)
     retry = shlex.join(["minbert", "push", str(model), repo, *["--public"] * public, *["--exports"] * exports])
     with tempfile.TemporaryDirectory() as temporary:
         # Built anew, so that nothing but the model's own files can be sent.

@@ -22,6 +22,7 @@ class Task:
     name: str
     labels: list[str] | None = None
     range: tuple[float, float] | None = None
+    numbered: bool = True  # whether the order of `labels` means something, so that a file may give class numbers
     pair: bool = False
     encoding: Encoding = "joint"
     pooling: Pooling = "cls"

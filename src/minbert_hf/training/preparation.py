@@ -72,7 +72,7 @@ def prepare(recipe: Recipe, device: torch.device) -> Prepared:
     train_samples = {
         part.task.name: part.examples[rows].sample(recipe.evaluation.train_rows, recipe.seed)
         for part, (_, rows) in zip(corpus.training, drawn, strict=True)
-        if recipe.evaluation.train_rows and part.source is recipe.tasks[part.task.name].train and part.source.labelled
+        if recipe.evaluation.train_rows and part.key == "train" and part.source.labelled
     }
     record = RunRecord(
         recipe=recipe.model_dump(mode="json"), sources=corpus.summaries, teacher_digest=teacher_digest, steps=len(plan)

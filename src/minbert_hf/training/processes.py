@@ -1,5 +1,6 @@
 """How processes share the work, so that a recipe means the same on any number of them."""
 
+import atexit
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs
+from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, PartialState
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from accelerate.utils import broadcast_object_list
 from torch import Tensor
@@ -39,6 +40,8 @@ class Processes:
                 f"{launched} processes were launched, but they are not connected and would each train alone. "
                 "On a machine without GPUs, set ACCELERATE_USE_CPU=true."
             )
+        if self.count > 1:
+            atexit.register(PartialState().destroy_process_group)
         if self.accelerator.distributed_type in SHARDING:
             raise MinBertError(f"Launch with plain data parallelism, not {self.accelerator.distributed_type.value}.")
 

@@ -1,0 +1,37 @@
+"""What users stored opens whole. A folder under `stored/` is never changed; a new format gets a new one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from minbert_hf import Predictor, Recipe, train
+
+STORED = sorted(Path(__file__).with_name("stored").glob("format-*"))
+
+
+@pytest.fixture(params=STORED, ids=lambda path: path.name)
+def stored(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
+    return json.loads(Path("expected.json").read_text())
+
+
+def assert_answers(folder, expected, inputs, tolerance):
+    predictor = Predictor.from_pretrained(folder, device="cpu")
+    assert list(predictor.tasks) == list(expected)
+    for name, task in predictor.tasks.items():
+        rows = inputs if task.pair else [first for first, _ in inputs]
+        assert predictor.logits(name, rows) == pytest.approx(np.array(expected[name]), abs=tolerance)
+
+
+def test_a_stored_model_gives_its_old_answers(stored):
+    assert_answers("run", stored["stopped"], stored["inputs"], 1e-5)
+
+
+def test_a_stored_recipe_and_checkpoint_continue_to_the_old_result(stored, caplog):
+    caplog.set_level("INFO", "minbert_hf")
+    train(Recipe.load("run/recipe.yaml"), "run")
+    assert "Continuing from step 6 " in caplog.text
+    assert_answers("run", stored["finished"], stored["inputs"], 1e-3)
