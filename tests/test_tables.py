@@ -89,13 +89,18 @@ def test_bare_quotes_are_text_and_join_no_rows(tmp_path):
 @pytest.mark.parametrize("name", ["lines.txt", "piped"])
 def test_plain_lines_are_one_text_each(tmp_path, name):
     lines = ['"Well, well', "", "review", 'a comment, text, and more"', "None"]
-    with open_table(saved(tmp_path, "\r\n".join(lines) + "\r\n", name)) as table:
+    with open_table(saved(tmp_path, "\r\n".join(lines) + "\r\n \r\n", name)) as table:
         assert [cells for _, cells in table.records()] == [[line] for line in lines]
 
 
 def test_one_column_keeps_commas_and_empty_texts(tmp_path):
-    with open_table(saved(tmp_path, 'text\na, b\n\n"c; d"\n\n')) as table:
-        assert [cells for _, cells in table.records()] == [["a, b"], [""], ["c; d"]]
+    with open_table(saved(tmp_path, 'text\na, b\n\n"c; d"\n""\n\n')) as table:
+        assert [cells for _, cells in table.records()] == [["a, b"], [""], ["c; d"], [""]]
+
+
+def test_a_json_object_without_its_text_is_named(tmp_path):
+    with pytest.raises(MinBertError, match="line 2 has no 'text'"):
+        read(saved(tmp_path, '{"text": null, "label": 1}\n{"txet": "a", "label": 1}\n', "t.jsonl"))
 
 
 @pytest.mark.parametrize(

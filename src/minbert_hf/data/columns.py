@@ -34,8 +34,9 @@ class HeaderNames:
 
     @classmethod
     def of(cls, named: Columns) -> "HeaderNames":
-        texts = [*TEXT_NAMES, *(name for pair in PAIR_NAMES for name in pair), named.text, named.text_pair]
-        others = [*LABEL_NAMES, *SCORE_NAMES, *ID_NAMES, named.label, named.id]
+        usual: list[str | None] = [*TEXT_NAMES, *(name for pair in PAIR_NAMES for name in pair)]
+        texts = [named.text, named.text_pair] if named.text else usual
+        others = [*usual, *LABEL_NAMES, *SCORE_NAMES, *ID_NAMES, named.label, named.id]
         return cls(*(frozenset(plain_name(name) for name in names if name) for names in (texts, others)))
 
     def matches(self, cells: Iterable[object]) -> int:

@@ -45,7 +45,8 @@ def read_delimited(name: str, open_text: Opener, names: HeaderNames, may_be_line
 def _plain_lines(name: str, open_text: Opener) -> Table:
     def records() -> Iterator[Record]:
         with open_text() as file:
-            yield from ((number, [line.rstrip("\r\n")]) for number, line in enumerate(file, start=1))
+            lines = ([line.rstrip("\r\n")] if line.strip() else [] for line in file)
+            yield from without_blank_rows(enumerate(lines, start=1), width=1)
 
     return Table(name, ["text"], records)
 

@@ -14,7 +14,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from minbert_hf.data.columns import HeaderNames
+from minbert_hf.data.columns import HeaderNames, plain_name
 from minbert_hf.data.delimited import HEADER_SEARCH_LINES, Opener, read_delimited
 from minbert_hf.data.table import Record, Table, note_title, width_of, without_blank_rows
 from minbert_hf.model.errors import MinBertError
@@ -57,7 +57,7 @@ def _read(name: str, path: Path, names: HeaderNames, encoding: str) -> Table:
     with open_text() as file:
         start = file.read(200).lstrip()
     if suffix in (".json", ".jsonl", ".ndjson") or (not suffix and start.startswith(('{"', "[{", "[\n"))):
-        return _read_json(name, open_text, is_list=start.startswith("[") and suffix not in (".jsonl", ".ndjson"))
+        return _read_json(name, open_text, names, is_list=start.startswith("["))
     return read_delimited(name, open_text, names, may_be_lines=suffix not in (".csv", ".tsv"))
 
 
@@ -79,7 +79,7 @@ def _decoded(name: str, path: Path, zipped: bool, encoding: str) -> Iterator[Tex
         raise MinBertError(f"{name} is not a whole gzip file: {error}.") from None
 
 
-def _read_json(name: str, open_text: Opener, is_list: bool) -> Table:
+def _read_json(name: str, open_text: Opener, names: HeaderNames, is_list: bool) -> Table:
     def parse(text: str, first_line: int) -> Any:
         try:
             return json.loads(text)
@@ -98,10 +98,14 @@ def _read_json(name: str, open_text: Opener, is_list: bool) -> Table:
                 yield number, item if isinstance(item, dict) else {"text": item}
 
     def records() -> Iterator[Record]:
-        return ((number, [item.get(column) for column in columns]) for number, item in objects())
+        for number, item in objects():
+            if not item.keys() >= text_keys:  # a misspelt key must not pass as an empty text
+                raise MinBertError(f"{name}, {unit} {number} has no {min(text_keys - item.keys())!r}.")
+            yield number, [item.get(column) for column in columns]
 
     unit = "row" if is_list else "line"
     columns = list(dict.fromkeys(chain.from_iterable(item for _, item in objects())))
+    text_keys = {column for column in columns if plain_name(column) in names.texts}
     return Table(name, columns, records, unit)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import datasets
 from huggingface_hub import HfApi
 
 from minbert_hf.data.files import arrow_records, open_table
@@ -12,6 +12,9 @@ from minbert_hf.data.table import Table
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Source
+
+if TYPE_CHECKING:
+    from datasets import Dataset
 
 HUB_PATIENCE_SECONDS = 10
 HUB_SPLITS = {"dev": "validation", "test": "test"}
@@ -39,7 +42,9 @@ def open_source(source: Source, role: str, recipe: Recipe) -> Iterator[Table]:
         raise MinBertError(f"{source.course_file} is not on the Hub. Name the folder that holds it with --data-dir.")
 
 
-def dataset_table(name: str, dataset: datasets.Dataset) -> Table:
+def dataset_table(name: str, dataset: "Dataset") -> Table:
+    import datasets
+
     features = list(dataset.features.values())
     names = {index: feature.names for index, feature in enumerate(features) if isinstance(feature, datasets.ClassLabel)}
     return Table(
@@ -47,7 +52,9 @@ def dataset_table(name: str, dataset: datasets.Dataset) -> Table:
     )
 
 
-def _load_from_hub(repo: str, subset: str | None, split: str, has_course_file: bool) -> datasets.Dataset:
+def _load_from_hub(repo: str, subset: str | None, split: str, has_course_file: bool) -> "Dataset":
+    import datasets
+
     # `load_dataset` retries for a long time. After one quick look has failed, let it try only its cache.
     failure, was_offline = None, datasets.config.HF_HUB_OFFLINE
     try:

@@ -46,10 +46,10 @@ def width_of(cells: Sequence[Any]) -> int:
 
 
 def without_blank_rows(records: Iterable[Record], width: int) -> Iterator[Record]:
-    """In a table of one column, a blank row between others is an empty text, and stays."""
+    """In a table of one column, a blank row between others is an empty text, and so is `""` anywhere."""
     blanks: list[int] = []
     for number, cells in records:
-        if not all(map(is_blank, cells)):
+        if not all(map(is_blank, cells)) or (width == 1 and cells == [""]):
             yield from ((blank, [""]) for blank in blanks)
             blanks.clear()
             yield number, cells

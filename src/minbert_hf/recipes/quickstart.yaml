@@ -5,14 +5,18 @@ backbone: sentence-transformers/all-MiniLM-L6-v2
 notes: Trained on a small sample that a language model wrote and labelled. Its dev scores come from the same sample.
 sampling: proportional
 batch_size: 16
-optimizer: {lr: 5e-5, head_lr: 5e-3}
+optimizer: {lr: 3e-5, head_lr: 2e-3}
 evaluation: {times: 3}
 
 tasks:
   sentiment:
     pooling: mean
     head: linear
-    train: {file: sample/sentiment-train.tsv, epochs: 4, credit: &credit "The minbert-hf sample: model-written and model-labelled. Apache-2.0."}
+    class_weights: {negative: 3, neutral: 2, positive: 3}  # the sample is balanced, but real reviews are mostly moderate
+    train:
+      file: sample/sentiment-train.tsv
+      epochs: 3
+      credit: &credit "The minbert-hf sample: model-written and model-labelled. Apache-2.0."
     dev: sample/sentiment-dev.tsv
     test: null
   paraphrase:
