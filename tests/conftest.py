@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,8 +10,12 @@ SCRATCH = tempfile.TemporaryDirectory(prefix="minbert-tests-")
 os.environ["HF_ASSETS_CACHE"] = f"{SCRATCH.name}/assets"
 os.environ["HF_MODULES_CACHE"] = f"{SCRATCH.name}/modules"
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by threads
+# The tolerances are those of float32 on a CPU. The one GPU test gets the devices back, in a process of its own.
+GPUS = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+os.environ |= {"CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "true"}
 
 import pytest  # noqa: E402
+import torch  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 from support import tiny  # noqa: E402
 
@@ -21,6 +26,18 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _no_apple_gpu(monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: None)
+
+
+@pytest.fixture
+def gpu_environment():
+    if not (torch.version.cuda and shutil.which("nvidia-smi") and GPUS):
+        pytest.skip("needs a CUDA GPU")
+    return {"CUDA_VISIBLE_DEVICES": GPUS, "ACCELERATE_USE_CPU": "false"}
 
 
 @pytest.fixture(scope="session")

@@ -74,7 +74,6 @@ def test_launch_configs_are_valid(path):
     assert load_config_from_file(str(path)).num_processes > 1
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="with a GPU these processes would connect")
 def test_unconnected_processes_are_refused(recipe_file, tmp_path):
     codes, logs = run_training(recipe_file, tmp_path / "run", processes=2, connected=False)
     assert codes == [1, 1]

@@ -101,6 +101,18 @@ def test_base_trains_on_the_hubs_datasets(pushed):
     }
 
 
+def test_commands_read_a_hub_dataset(hub, pushed, tmp_path):
+    source = "hub:nyu-mll/glue/qqp:validation"
+    evaluate = ("", "evaluate", pushed, source, "--task", "paraphrase", "--report", tmp_path)
+    predict = ("", "predict", pushed, source, "--task", "paraphrase", "--output", tmp_path / "out.jsonl")
+    assert [code for code, _ in run_commands(hub.environment(pushed.parent), evaluate, predict)] == [0, 0]
+    assert (
+        json.loads((tmp_path / "report.json").read_text())["accuracy"]
+        == RunRecord.read(pushed).results["paraphrase"].score
+    )
+    assert [json.loads(line)["idx"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == list(range(30))
+
+
 def test_one_private_commit_holds_the_model_and_nothing_else(hub, pushed):
     repos = [REPO, *(f"{REPO}-{name}" for name in ("embeddings", "sentiment", "paraphrase", "similarity"))]
     assert hub.commits[:5] == repos

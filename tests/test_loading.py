@@ -50,10 +50,14 @@ def test_an_unknown_prefix_is_an_error(backbones, tmp_path):
         MinBertModel.from_pretrained(folder)
 
 
-def test_heads_that_were_not_saved_are_an_error(model, tmp_path):
-    AutoModel.from_pretrained(model).save_pretrained(tmp_path)
-    with pytest.raises(MinBertError, match=r"heads\."):
-        AutoModelForSequenceClassification.from_pretrained(tmp_path)
+def test_heads_that_were_not_saved_are_never_random(model, tmp_path):
+    whole = MinBertForMultitask.from_pretrained(model)
+    whole.bert.save_pretrained(tmp_path)
+    assert (len(whole.config.tasks), MinBertConfig.from_pretrained(tmp_path).tasks) == (3, [])
+    with pytest.raises(MinBertError, match="no task heads"):
+        AutoModelForSequenceClassification.from_pretrained(tmp_path, task="sentiment")
+    with pytest.raises(MinBertError, match=r"lacks .* heads\."):
+        MinBertForMultitask.from_pretrained(edited(tmp_path, tmp_path / "listed", tasks=whole.config.tasks))
 
 
 def test_only_whole_safetensors_are_read(model, tmp_path):

@@ -58,6 +58,13 @@ def test_predictor_equals_the_padded_model(predictor, side):
         assert len(detailed.attentions[0]) == len(detailed.hidden_states[0]) == len(inputs) * (1 + task.siamese)
 
 
+def test_heads_on_a_stock_backbone_get_the_token_types(backbones):
+    model = MinBertForMultitask.from_pretrained(backbones["bert"], tasks=[Task("t", range=(0, 1), pair=True)])
+    tokenizer = AutoTokenizer.from_pretrained(backbones["bert"])
+    expected = model(**tiny.tokenize(tokenizer, tiny.PAIRS)).logits.tolist()
+    assert expected == pytest.approx(Predictor(model, tokenizer).logits("t", tiny.PAIRS), abs=1e-5)
+
+
 def test_results_keep_the_input_order_under_any_token_budget(predictor):
     rows = tiny.corpus(40, seed=5)["paraphrase"][1:]
     pairs = [row[:2] for row in rows * 2]

@@ -93,6 +93,13 @@ def test_plain_lines_are_one_text_each(tmp_path, name):
         assert [cells for _, cells in table.records()] == [[line] for line in lines]
 
 
+def test_words_in_the_data_are_no_header(tmp_path):
+    with open_table(saved(tmp_path, "Question?\nAnswer.\n", "lines.txt")) as table:
+        assert [cells for _, cells in table.records()] == [["Question?"], ["Answer."]]
+    with open_table(saved(tmp_path, "Message,Kind\nhello,question\ncontent,quality\n")) as table:
+        assert (table.columns, len(list(table.records()))) == (["Message", "Kind"], 2)
+
+
 def test_one_column_keeps_commas_and_empty_texts(tmp_path):
     with open_table(saved(tmp_path, 'text\na, b\n\n"c; d"\n""\n\n')) as table:
         assert [cells for _, cells in table.records()] == [["a, b"], [""], ["c; d"], [""]]
@@ -211,3 +218,6 @@ def test_public_files_have_their_documented_rows(public_data, name):
     with open_table(public_data / name) as table:
         raw = RawExamples.read(table, Columns(), None, None if "student" in name else "task")
     assert len(raw.rows) == PUBLIC_ROWS[name]
+    quoting = csv.QUOTE_NONE if name.endswith(".txt") else csv.QUOTE_MINIMAL
+    cells = pd.read_csv(public_data / name, sep="\t", quoting=quoting, dtype=str, keep_default_na=False)
+    assert {text for row in raw.rows for text in row} <= {cell.strip() for cell in cells.to_numpy().ravel()}

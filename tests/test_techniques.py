@@ -25,12 +25,11 @@ SIAMESE = "{train: TASK-train.csv, encoding: siamese, pooling: pooler, head: lin
 
 @pytest.fixture
 def setup(recipe_file, tmp_path, monkeypatch):
-    """A stepper on the tiny recipe, on the CPU and without dropout."""
+    """A stepper on the tiny recipe, without dropout."""
     monkeypatch.chdir(tmp_path)
 
     def build(*overrides):
         recipe, processes = Recipe.load(recipe_file, ["dropout=0", *overrides]), Processes([], tmp_path)
-        processes.device = torch.device("cpu")
         prepared = prepare(recipe, processes.device)
         stepper = Stepper(prepared, recipe, processes)
         stepper.tokenizer = prepared.tokenizer

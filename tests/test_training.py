@@ -11,6 +11,7 @@ from filelock import FileLock
 from safetensors.torch import load_file
 from sklearn.metrics import f1_score
 from support import tiny
+from support.workers import fresh_python
 
 from minbert_hf import MinBertError, MinBertModel, Predictor, Recipe, train
 from minbert_hf.training import checkpoints, objectives
@@ -255,12 +256,12 @@ def test_the_threshold_is_the_best_of_all(metric, average):
     assert f1_score(labels, margins + best_margin(margins, labels, metric) > 0, average=average) == pytest.approx(best)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_trains_in_mixed_precision_and_agrees_with_the_cpu(fit, tmp_path):
-    record = fit("epochs=20", "dropout=0", "optimizer.lr=1e-2", "freeze=nothing")
-    assert record.results["sentiment"].score > 0.9
-    gpu, cpu = (
-        Predictor.from_pretrained(tmp_path / "run", device).logits("paraphrase", tiny.PAIRS)
-        for device in ("cuda", "cpu")
-    )
+def test_a_gpu_trains_in_mixed_precision_and_agrees_with_the_cpu(recipe_file, tmp_path, gpu_environment):
+    command, folder = ("-c", "from minbert_hf.cli import main; main()"), tmp_path / "run"
+    overrides = ["epochs=20", "dropout=0", "optimizer.lr=1e-2", "freeze=nothing"]
+    fresh_python(*command, "train", recipe_file, "--output", folder, *overrides, environment=gpu_environment)
+    assert json.loads((folder / "metrics.json").read_text())["tasks"]["sentiment"]["accuracy"] > 0.9
+    predict = (*command, "predict", folder, tmp_path / "similarity-dev.csv", "--task", "similarity", "--device")
+    printed = (fresh_python(*predict, device, environment=gpu_environment).stdout for device in ("cuda", "cpu"))
+    gpu, cpu = ([json.loads(line)["score"] for line in lines.splitlines()] for lines in printed)
     assert gpu == pytest.approx(cpu, abs=1e-3)

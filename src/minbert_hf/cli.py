@@ -13,7 +13,7 @@ from typer import Argument, Option
 import minbert_hf
 from minbert_hf.console import is_main_process, listed, new_app, print_outcome, run_app
 from minbert_hf.data.atomic import staged_file
-from minbert_hf.data.files import open_table
+from minbert_hf.data.sources import open_input
 from minbert_hf.data.writers import TABLE_SUFFIXES, check_output
 from minbert_hf.inference import files
 from minbert_hf.model.errors import MinBertError
@@ -25,7 +25,10 @@ logger = logging.getLogger(__name__)
 app = new_app("Train, use and publish one BERT encoder for many tasks.")
 
 Model = Annotated[str, Argument(help="A model folder or a Hub repo.")]
-InputFile = Annotated[str, Argument(help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or plain lines; - reads stdin.")]
+InputFile = Annotated[
+    str,
+    Argument(help="CSV, TSV, JSON (Lines), Parquet, xlsx or plain lines; - for stdin; or hub:ORG/NAME[/SUBSET]:SPLIT."),
+]
 TaskName = Annotated[str | None, Option("--task", help="Needed if the model has several tasks.")]
 TextColumn = Annotated[str | None, Option(help="The column of the text, or of a pair's first text.")]
 PairColumn = Annotated[str | None, Option(help="The column of a pair's second text.")]
@@ -86,7 +89,7 @@ def evaluate(
     if report:
         check_output(report / "worst-errors.csv", file, TABLE_SUFFIXES)
     columns = Columns(text=text_column, text_pair=pair_column, label=label_column)
-    with open_table(file, columns, encoding) as table:
+    with open_input(file, columns, encoding) as table:
         predictor = Predictor.from_pretrained(model, device)
         spec = _task(predictor, task)
         evaluation = Evaluation.of(predictor, spec, table, columns, scale)
@@ -116,7 +119,7 @@ def predict(
     if output:
         check_output(output, file, (".csv", ".txt") if leaderboard else TABLE_SUFFIXES)
     columns = Columns(text=text_column, text_pair=pair_column, id=id_column)
-    with open_table(file, columns, encoding) as table:
+    with open_input(file, columns, encoding) as table:
         predictor = Predictor.from_pretrained(model, device)
         spec = _task(predictor, task)
         rows = files.InputRows.check(table, columns, spec.pair)
@@ -144,7 +147,7 @@ def embed(
     """Write a vector for each row of a file."""
     check_output(output, file, (".npy", *TABLE_SUFFIXES))
     columns = Columns(text=text_column)
-    with open_table(file, columns, encoding) as table:
+    with open_input(file, columns, encoding) as table:
         rows = files.InputRows.check(table, columns, pair=False)
         files.write_embeddings(Predictor.from_pretrained(model, device), rows, output, normalize)
 

@@ -1,6 +1,7 @@
 """CSV, TSV and plain lines. The content decides the delimiter, the header's place and what a quote means."""
 
 import csv
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -11,6 +12,8 @@ from minbert_hf.data.columns import HeaderNames
 from minbert_hf.data.table import Record, Table, note_title, width_of, without_blank_rows
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tokenization import MAX_CHARACTERS
+
+logger = logging.getLogger(__name__)
 
 DELIMITERS = "\t;,|"
 NO_DELIMITER = "\x1f"
@@ -38,6 +41,8 @@ def read_delimited(name: str, open_text: Opener, names: HeaderNames, may_be_line
     if layout is None:
         return _plain_lines(name, open_text)
     note_title(name, (_cells(line, layout.delimiter) for line in head[: layout.header_line - 1]), layout.header_line)
+    if may_be_lines and len(layout.columns) == 1:
+        logger.warning("%s: the first line, %r, is taken as a header.", name, layout.columns[0])
     chosen = _with_quoting(name, open_text, layout)
     return Table(name, chosen.columns, lambda: _records(name, open_text, chosen))
 
@@ -64,8 +69,10 @@ def _known_header(head: list[str], names: HeaderNames, may_be_lines: bool) -> La
         for number, line in enumerate(head, start=1):
             cells = _cells(line, delimiter)
             matches = names.matches(cells)
-            below_title = len(cells) > widest_above or matches > 1
-            in_prose = may_be_lines and matches == 1 and (f"{delimiter} " in line or (len(cells) == 1 and number > 1))
+            # A title may hold a comma by chance, but a row of data never displaces a header.
+            below_title = len(cells) > widest_above or (matches > 1 and best_rank[1] < 2)
+            stray_word = len(cells) == 1 and (number > 1 or not cells[0][-1].isalnum())
+            in_prose = may_be_lines and matches == 1 and (f"{delimiter} " in line or stray_word)
             if matches and below_title and not in_prose and (matches, len(cells)) > best_rank:
                 # A lone name has no delimiter, unless the spreadsheet padded it with empty cells.
                 best = Layout(delimiter if delimiter in line else NO_DELIMITER, number, cells, f"{delimiter} " in line)

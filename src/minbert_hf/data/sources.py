@@ -1,5 +1,6 @@
-"""Find a recipe's source and open it: a file, a Hub dataset or a dataset in memory."""
+"""Find a source and open it: a file, a Hub dataset or a dataset in memory."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ from minbert_hf.data.files import arrow_records, open_table
 from minbert_hf.data.table import Table
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.recipes.recipe import Recipe
-from minbert_hf.recipes.sections import Source
+from minbert_hf.recipes.sections import Columns, Source
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -36,10 +37,21 @@ def open_source(source: Source, role: str, recipe: Recipe) -> Iterator[Table]:
         yield dataset_table(f"The {role} dataset", source.dataset)
     elif source.hub:
         split = source.split or HUB_SPLITS.get(role, "train")
-        name = "/".join(filter(None, [source.hub, source.subset])) + f" ({split})"
-        yield dataset_table(name, _load_from_hub(source.hub, source.subset, split, bool(source.course_file)))
+        yield _hub_table(source.hub, source.subset, split, bool(source.course_file))
     else:
         raise MinBertError(f"{source.course_file} is not on the Hub. Name the folder that holds it with --data-dir.")
+
+
+@contextmanager
+def open_input(name: str, columns: Columns, encoding: str) -> Iterator[Table]:
+    """A command's FILE: a path, or `hub:ORG/NAME[/SUBSET]:SPLIT`."""
+    if not name.startswith("hub:"):
+        with open_table(name, columns, encoding) as table:
+            yield table
+    elif match := re.fullmatch(r"hub:([^/:]+/[^/:]+)(?:/([^:]+))?:(.+)", name):
+        yield _hub_table(match[1], match[2], match[3], has_course_file=False)
+    else:
+        raise MinBertError(f"Write a Hub dataset as hub:ORG/NAME[/SUBSET]:SPLIT, not {name}.")
 
 
 def dataset_table(name: str, dataset: "Dataset") -> Table:
@@ -52,7 +64,7 @@ def dataset_table(name: str, dataset: "Dataset") -> Table:
     )
 
 
-def _load_from_hub(repo: str, subset: str | None, split: str, has_course_file: bool) -> "Dataset":
+def _hub_table(repo: str, subset: str | None, split: str, has_course_file: bool) -> Table:
     import datasets
 
     # `load_dataset` retries for a long time. After one quick look has failed, let it try only its cache.
@@ -62,7 +74,8 @@ def _load_from_hub(repo: str, subset: str | None, split: str, has_course_file: b
     except Exception as error:  # the Hub's errors and those of its HTTP library share no narrower class
         failure, datasets.config.HF_HUB_OFFLINE = error, True
     try:
-        return datasets.load_dataset(repo, subset, split=split)
+        name = "/".join(filter(None, [repo, subset]))
+        return dataset_table(f"{name} ({split})", datasets.load_dataset(repo, subset, split=split))
     except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
         cause = str(failure or error).strip().partition("\n")[0] or type(failure or error).__name__
         advice = " To train from local files, name a folder in the CS224N layout with --data-dir." * has_course_file

@@ -81,6 +81,12 @@ class MinBertConfig(PreTrainedConfig):
     def max_tokens(self) -> int:
         return self.max_position_embeddings - self.first_position
 
+    @property
+    def separator(self) -> int:
+        if self.sep_token_id is None:
+            raise MinBertError("Set `sep_token_id` in the config: pairs are recognised by their separator.")
+        return self.sep_token_id
+
     def to_stock(self, **changes: Any) -> PreTrainedConfig:
         """The config of the stock architecture with the same encoder."""
         shared = {name: getattr(self, name) for name in MinBertConfig.__annotations__ if name not in OURS_ONLY}

@@ -74,7 +74,7 @@ class MinBertModel(MinBertPreTrainedModel):
         to_device = partial(torch.as_tensor, dtype=torch.long, device=self.device)
         return PackedInput(
             tokens=to_device(sequences.ids),
-            types=to_device(sequences.segments(config.sep_token_id) if has_types else np.zeros_like(sequences.ids)),
+            types=to_device(sequences.segments(config.separator) if has_types else np.zeros_like(sequences.ids)),
             positions=to_device(positions_within(sequences.lengths, config.first_position)),
             packing=Packing.by_length(sequences.lengths, self.device),
         )
@@ -153,7 +153,7 @@ class MinBertForMultitask(MinBertPreTrainedModel):
 
     def texts_of(self, task: Task, rows: Sequences) -> Sequences:
         """What the encoder reads for these rows: a siamese task's pairs come apart."""
-        return rows.split_pairs(self.config.sep_token_id) if task.siamese else rows
+        return rows.split_pairs(self.config.separator) if task.siamese else rows
 
     def logits(self, task: Task, rows: Sequences) -> Tensor:
         """(rows, outputs), with no padded tensor on the way."""

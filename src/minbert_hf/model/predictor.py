@@ -34,6 +34,7 @@ class Predictor:
             raise MinBertError("`batch_tokens` must be at least 1.")
         self.model = model.eval()
         self.tokenizer = tokenizer
+        model.config.sep_token_id = tokenizer.sep_token_id  # a stock backbone's config does not name it
         self.batch_tokens = batch_tokens or (CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS)
         self._tokenize = RowTokenizer(tokenizer, model.config.max_tokens)
         self._told_of_truncation = False

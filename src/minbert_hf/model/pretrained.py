@@ -1,6 +1,7 @@
 """Loading that never leaves a trained tensor random, and saving that keeps the code with the weights."""
 
 import shutil
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -23,6 +24,7 @@ def code_files() -> list[Path]:
 
 
 class MinBertPreTrainedModel(PreTrainedModel):
+    config: MinBertConfig
     config_class = MinBertConfig
     base_model_prefix = "bert"
     supports_gradient_checkpointing = True
@@ -51,10 +53,17 @@ class MinBertPreTrainedModel(PreTrainedModel):
         return (model, report) if wants_report else model  # type: ignore[return-value]
 
     def save_pretrained(self, save_directory: str | Path, is_main_process: bool = True, **kwargs: Any) -> None:
-        self.config.auto_map = dict(AUTO_MAP)
         if is_main_process:  # first, since `push_to_hub=True` uploads before it returns
             Path(save_directory).mkdir(parents=True, exist_ok=True)
             for file in code_files():
                 shutil.copyfile(file, Path(save_directory, file.name))
-        # The original format would bring back a backbone's `roberta.` prefix and `gamma` / `beta` names.
-        super().save_pretrained(save_directory, is_main_process, **kwargs | {"save_original_format": False})
+        shared = self.config
+        self.config = deepcopy(shared)
+        self.config.auto_map = dict(AUTO_MAP)
+        if not hasattr(self, "heads"):  # a config must not list heads that the weights lack
+            self.config.update({"tasks": [], "task": None})
+        try:
+            # The original format would bring back a backbone's `roberta.` prefix and `gamma` / `beta` names.
+            super().save_pretrained(save_directory, is_main_process, **kwargs | {"save_original_format": False})
+        finally:
+            self.config = shared
