@@ -1,0 +1,64 @@
+"""The manual's examples run, and its reference is complete."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from pydantic import BaseModel
+
+from minbert_hf import Predictor, Recipe
+from minbert_hf.recipes import sections
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return [(token.info, token.content) for token in MarkdownIt().parse(page.read_text()) if token.type == "fence"]
+
+
+def test_the_tutorial_runs(minbert, backbones, tmp_path, monkeypatch):
+    """As printed, but for a tiny backbone in place of the one that it downloads."""
+    monkeypatch.chdir(shutil.copytree(ROOT / "docs/tutorial", tmp_path / "tutorial"))
+    shutil.copytree(backbones["bert"], "sentence-transformers/all-MiniLM-L6-v2")
+    commands = 0
+    for language, content in blocks(ROOT / "docs/tutorial.md"):
+        if language == "yaml":
+            assert content in [path.read_text() for path in Path().glob("*.yaml")]
+        for line in content.splitlines() if language == "sh" else ():
+            program, *arguments = shlex.split(line)
+            if program == "minbert":
+                result, commands = minbert(*arguments), commands + 1
+                assert result.code == 0, result.err
+    assert commands == 5
+    routed = pd.read_csv("routed.csv", dtype=str)
+    assert routed["Ticket"].tolist() == pd.read_csv("new-tickets.csv", dtype=str, sep=";")["Ticket"].tolist()
+    old, new = (Predictor.from_pretrained(f"runs/{name}") for name in ("support", "urgency"))
+    assert list(new.tasks) == ["queue", "duplicate", "urgency"]
+    assert new.predict("queue", routed["Message"]) == old.predict("queue", routed["Message"])
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/using.md"])
+def test_python_examples_run(page, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(model, "runs/quickstart")
+    examples, names = [content for language, content in blocks(ROOT / page) if language == "python"], {}
+    for example in examples:
+        exec(example, names)
+    assert isinstance(names["predictor"], Predictor)
+
+
+def test_every_recipe_field_is_documented():
+    page = (ROOT / "docs/recipes.md").read_text()
+    models = [Recipe, *(one for one in vars(sections).values() if isinstance(one, type) and issubclass(one, BaseModel))]
+    assert [name for model in models for name in model.model_fields if not re.search(rf"[`.]{name}[`.]", page)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
