@@ -45,7 +45,7 @@ def test_training_learns_and_the_folder_scores_as_recorded(fit, tmp_path, minber
 
 
 def test_the_best_model_is_kept_and_not_the_last(fit, tmp_path, monkeypatch):
-    seen, means = [], iter([0.2, 0.9, 0.5, 0.0])
+    seen, means = [], iter([0.9, 0.9, 0.5, 0.0])
 
     def overall(self, scores):
         seen.append({name: tensor.clone() for name, tensor in self.predictor.model.state_dict().items()})

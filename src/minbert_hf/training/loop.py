@@ -125,7 +125,8 @@ class Loop:
         state.history.append(scores)
         state.recent = MeanLosses()
         # The record's best, unlike the checkpoint's history, describes the weights that are in the folder.
-        if self.record.best is None or scores.overall > self.record.best.overall:
+        # Small dev sets often tie, and then the longer-trained model is the better bet.
+        if self.record.best is None or scores.overall >= self.record.best.overall:
             self.record.best = scores
             self._save_model()
         self.record.history = state.history
