@@ -31,6 +31,17 @@ def test_a_new_budget_or_file_replaces_the_inherited_one():
     assert (train.file, train.hub, train.credit) == (Path("/x.csv"), None, None)
 
 
+def test_epochs_replace_the_inherited_budgets_of_all_sources():
+    recipe = Recipe.load("base", ["epochs=1", "tasks.paraphrase.train.rows=500"])
+    budgets = [*(task.train for task in recipe.tasks.values()), recipe.objectives["embeddings"]]
+    assert [(budget.epochs, budget.rows) for budget in budgets] == [
+        (None, None),
+        (None, 500),
+        (None, None),
+        (None, None),
+    ]
+
+
 def test_null_removes_an_inherited_task():
     assert list(Recipe.load("base", ["tasks.paraphrase=null"]).tasks) == ["sentiment", "similarity"]
 

@@ -1,6 +1,7 @@
 """A recipe's raw values, in layers: the file it extends, its own file, then the overrides."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import yaml
 from minbert_hf.model.errors import MinBertError, suggest
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+BUDGET_KEYS = {"epochs", "rows"}
 
 Values = dict[str, Any]
 
@@ -41,7 +43,7 @@ def read_recipe(name: str | Path, folder: Path = Path(), extended_by: tuple[Path
         raise MinBertError(f"Recipe {name} must hold `key: value` lines.")
     parent = values.pop("extends", None)
     inherited = read_recipe(str(parent), path.parent, (*extended_by, path)) if parent else {}
-    return merge(inherited, _anchored(values, path.parent))
+    return apply_layer(inherited, _anchored(values, path.parent))
 
 
 def read_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> Values:
@@ -56,15 +58,37 @@ def read_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> Values:
     return _anchored(layer, Path.cwd())
 
 
-def merge(inherited: Values, layer: Values) -> Values:
+def apply_layer(inherited: Values, layer: Values) -> Values:
+    if layer.get("epochs"):  # it is meant for all sources, also those that the parent gave a budget of their own
+        inherited = deepcopy(inherited)
+        sources = (holder.get(key) for holder, key in _source_places(inherited))
+        for budget in map(_entries, [*sources, *_entries(inherited.get("objectives")).values()]):
+            for key in BUDGET_KEYS:
+                budget.pop(key, None)
+    return _merged(inherited, layer)
+
+
+def _merged(inherited: Values, layer: Values) -> Values:
     if layer.keys() & {"file", "hub", "course_file", "dataset"}:
         return layer  # other rows: the old source's columns, scale, budget and credit do not describe them
-    if layer.keys() & {"epochs", "rows"}:
-        inherited = {key: value for key, value in inherited.items() if key not in ("epochs", "rows")}
+    if layer.keys() & BUDGET_KEYS:
+        inherited = {key: value for key, value in inherited.items() if key not in BUDGET_KEYS}
     return inherited | {
-        key: merge(_expanded(key, inherited.get(key)), value) if isinstance(value, dict) else value
+        key: _merged(_expanded(key, inherited.get(key)), value) if isinstance(value, dict) else value
         for key, value in layer.items()
     }
+
+
+def _entries(section: Any) -> Values:
+    """Raw values may have any shape; the schema reports a wrong one later."""
+    return section if isinstance(section, dict) else {}
+
+
+def _source_places(values: Values) -> Iterator[tuple[Values, str]]:
+    """For each source, the dictionary that holds it and its key there."""
+    for task in map(_entries, _entries(values.get("tasks")).values()):
+        yield from ((task, key) for key in ("train", "dev", "test"))
+        yield from ((task["extra"], name) for name in _entries(task.get("extra")))
 
 
 def _expanded(key: str, value: Any) -> Values:
@@ -73,7 +97,7 @@ def _expanded(key: str, value: Any) -> Values:
         return {"repo" if key == "push" else "file": value}
     if hasattr(value, "features"):
         return {"dataset": value}
-    return dict(value) if isinstance(value, dict) else {}
+    return dict(_entries(value))
 
 
 def _split_override(override: str) -> tuple[str, Any]:
@@ -96,21 +120,16 @@ def _anchored(values: Values, folder: Path) -> Values:
     """Make the layer's paths absolute. They are relative to the file that names them."""
 
     def anchor(section: Any, key: str, only_if_present: bool = False) -> None:
-        value = section.get(key) if isinstance(section, dict) else None
+        value = _entries(section).get(key)
         if isinstance(value, str | Path) and value != "-":
             path = folder / Path(value).expanduser()
             if not only_if_present or path.is_dir():  # otherwise it names a Hub repo
                 section[key] = str(path)
 
-    def entries(section: Any) -> Values:
-        return section if isinstance(section, dict) else {}
-
     anchor(values, "data_dir")
     anchor(values, "backbone", only_if_present=True)
     anchor(values.get("distillation"), "teacher", only_if_present=True)
-    for task in map(entries, entries(values.get("tasks")).values()):
-        extra = entries(task.get("extra"))
-        for section, key in [(task, "train"), (task, "dev"), (task, "test"), *((extra, name) for name in extra)]:
-            anchor(section, key)
-            anchor(section.get(key), "file")
+    for holder, key in _source_places(values):
+        anchor(holder, key)
+        anchor(holder.get(key), "file")
     return values

@@ -8,7 +8,7 @@ import yaml
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from minbert_hf.model.errors import MinBertError, suggest
-from minbert_hf.recipes.layers import merge, read_overrides, read_recipe
+from minbert_hf.recipes.layers import apply_layer, read_overrides, read_recipe
 from minbert_hf.recipes.sections import (
     Checkpoint,
     Distillation,
@@ -66,7 +66,7 @@ class Recipe(Section):
         data_dir: str | Path | None = None,
     ) -> Self:
         """Read a built-in recipe or a YAML file. Overrides are `"a.b=value"` strings, or `{"a.b": value}`."""
-        values = merge(read_recipe(recipe), read_overrides(overrides))
+        values = apply_layer(read_recipe(recipe), read_overrides(overrides))
         if data_dir is not None:
             values["data_dir"] = Path(data_dir).expanduser().absolute()
         return cls._checked(values, f"Recipe {recipe}")

@@ -8,7 +8,6 @@ evaluation: {overall: course}
 tasks:
   sentiment:
     dropout: 0.5
-    train: {epochs: 10}
     extra:
       cfimdb:
         course_file: ids-cfimdb-train.csv
@@ -16,7 +15,6 @@ tasks:
         credit: CFIMDB, from Stanford's CS224N.
   paraphrase:
     dropout: 0.5
-    train: {epochs: 10}
     extra:
       mrpc:
         course_file: msr_paraphrase_train.txt
@@ -27,7 +25,6 @@ tasks:
   similarity:
     dropout: 0.4
     features: [first, second, cosine]
-    train: {epochs: 10}
     extra:
       sick:
         course_file: SICK_train.txt
