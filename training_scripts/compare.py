@@ -53,7 +53,7 @@ def verdict(experiment: Experiment, other: Experiment, noise: np.ndarray) -> str
 def table(experiments: dict[str, Experiment]) -> str:
     noise = next((experiment.means for experiment in experiments.values() if experiment.seeds > 1), None)
     lines = [
-        "| experiment | what | dev scores | mean | the paper's scores | the paper's mean | our mean |",
+        "| experiment | what | dev scores | mean | the paper's scores | the paper's mean | change of the mean |",
         "|---" * 7 + "|",
     ]
     for experiment in experiments.values():

@@ -1,4 +1,3 @@
-# The default recipe with gradient surgery, which needs all tasks in each step.
-extends: base
-sampling: mixed
+# The default recipe with gradient surgery.
+extends: mixed.yaml
 optimizer: {pcgrad: true}
