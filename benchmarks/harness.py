@@ -58,10 +58,13 @@ def _round(device: str) -> tuple[float, float]:
     return rate, (torch.cuda.max_memory_allocated() if device == "cuda" else resident) / 1e6
 
 
+def new_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def race(contenders: dict[str, Contender], setting: Setting, rounds: int) -> dict[str, Result]:
     with ExitStack() as stack:
-        context = multiprocessing.get_context("spawn")
-        workers = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in contenders}
+        workers = {name: stack.enter_context(new_process()) for name in contenders}
         for started in [workers[name].submit(_set_up, contenders[name], setting) for name in contenders]:
             started.result()
         timings = [

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import serving
 import torch
 import training
-from harness import Setting, race, table
+from harness import Setting, new_process, race, table
 from typer import Option
 
 from minbert_hf import MinBertError, MinBertForMultitask, Recipe, Task, export
@@ -62,7 +62,8 @@ def run(
     print(f"{backbone} on {device}, {torch.get_num_threads()} threads, {rounds} rounds")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        save_models(backbone, folder)
+        with new_process() as process:  # a contender inherits this process's peak memory, so that must stay low
+            process.submit(save_models, backbone, folder).result()
         setting = Setting(folder / "model", folder / "stock", pool, rows, device)
         for name in only or RACES:
             results = race(RACES[name], replace(setting, rows=rows // 2) if name == "training" else setting, rounds)
