@@ -1,32 +1,35 @@
 """Time contenders in turn. Each lives in a process of its own, so that its peak memory is its own."""
 
+import logging
 import multiprocessing
 import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
 
-Work = Callable[[], int]  # does one round, and returns how many real tokens or rows that was
+Work = Callable[[], int]  # does one round, and returns how many real tokens that was
+
+OURS = "minbert"  # how the names of our own contenders begin
 
 
 @dataclass(frozen=True)
 class Setting:
-    model: Path  # ours, with one pair task
-    stock: Path  # its stock exports: the same weights
+    folder: Path  # the same weights in each form: `model`, with one pair task, and its exports `stock`, `onnx`, `int8`
     pairs: list[tuple[str, str]]
     rows: int  # for one round
     device: str
 
     def tokens(self, inputs: list) -> int:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(self.model)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(self.folder / "model")
         return sum(map(len, tokenizer(inputs, truncation=True).input_ids))
 
 
@@ -42,24 +45,47 @@ class Result:
 _work: list[Work] = []
 
 
-def _set_up(contender: Contender, setting: Setting) -> None:
+def quiet() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    logging.getLogger("minbert_hf").setLevel(logging.ERROR)
+
+
+def _set_up(contender: Contender, setting: Setting) -> None:
     _work.append(contender(setting))
 
 
-def _round(device: str) -> tuple[float, float]:
+def rate_of(work: Work, device: str) -> float:
     start = time.perf_counter()
-    amount = _work[0]()
+    amount = work()
     if device == "cuda":
         torch.cuda.synchronize()
-    rate = amount / (time.perf_counter() - start)
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return rate, (torch.cuda.max_memory_allocated() if device == "cuda" else resident) / 1e6
+    return amount / (time.perf_counter() - start)
+
+
+def _round(device: str) -> tuple[float, float]:
+    rate = rate_of(_work[0], device)
+    return rate, torch.cuda.max_memory_allocated() / 1e6 if device == "cuda" else peak_megabytes()
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
 def new_process() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), quiet)
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in a new process. A contender inherits this one's peak memory, so that must stay low."""
+    with new_process() as process:
+        return process.submit(function, *arguments).result()
 
 
 def race(contenders: dict[str, Contender], setting: Setting, rounds: int) -> dict[str, Result]:
@@ -74,13 +100,23 @@ def race(contenders: dict[str, Contender], setting: Setting, rounds: int) -> dic
     return {name: Result([one[name][0] for one in timings], timings[-1][name][1]) for name in contenders}
 
 
-def table(title: str, unit: str, results: dict[str, Result]) -> str:
-    """The first contender is ours. A ratio is the median over rounds of the ratio within a round."""
-    ours = next(iter(results.values()))
-    lines = [f"| {title} | {unit} | ours / this | peak MB |", "|---|---|---|---|"]
-    for name, result in results.items():
-        ratio = statistics.median(own / other for own, other in zip(ours.rates, result.rates, strict=True))
-        lines.append(
-            f"| {name} | {statistics.median(result.rates):,.0f} | {ratio:.2f} | {result.peak_megabytes:,.0f} |"
-        )
-    return "\n".join(lines)
+def ratios(title: str, results: dict[str, Result]) -> str:
+    """A column for each of our contenders. A ratio is the median over rounds of the ratio within a round."""
+
+    def ratio(own: Result, other: Result) -> str:
+        return f"{statistics.median(a / b for a, b in zip(own.rates, other.rates, strict=True)):.2f}"
+
+    ours = {name: result for name, result in results.items() if name.startswith(OURS)}
+    rows = [
+        [name, statistics.median(result.rates), *(ratio(own, result) for own in ours.values()), result.peak_megabytes]
+        for name, result in results.items()
+    ]
+    return table([title, "real tokens a second", *(f"{name} / this" for name in ours), "peak MB"], rows)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str | float]]) -> str:
+    def shown(cell: str | float) -> str:
+        return cell if isinstance(cell, str) else f"{cell:,.0f}" if cell >= 100 else f"{cell:.3g}"
+
+    lines = [f"| {' | '.join(map(shown, row))} |" for row in [header, *rows]]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])

@@ -1,73 +1,109 @@
-"""Time minbert and its peers in turn, on the same weights, rows and threads, and print median ratios."""
+"""Time minbert and its peers in turn, on the same weights, rows and threads, and print Markdown tables."""
 
-import random
+import os
 import tempfile
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Literal
 
+import int8_peers
+import quality
+import scale
 import serving
 import torch
 import training
-from harness import Setting, new_process, race, table
+import width
+from harness import Setting, apart, race, ratios
+from inputs import Texts, save_untrained
 from typer import Option
 
-from minbert_hf import MinBertError, MinBertForMultitask, Recipe, Task, export
+from minbert_hf import MinBertError, export
 from minbert_hf.console import new_app, run_app
-from minbert_hf.data.examples import RawExamples
-from minbert_hf.data.files import open_table
-from minbert_hf.hub.folder import save_model
 from minbert_hf.model.errors import suggest
-from minbert_hf.model.predictor import load_tokenizer
-from minbert_hf.recipes.sections import Columns
 
 POOL = 1600  # one of the Trainer's length-sorted groups
-RACES = {
-    "training": training.CONTENDERS,
-    "pairs": serving.PAIRS,
-    "embeddings": serving.EMBEDDINGS,
-    "one-row": serving.ONE_ROW,
-}
+RACES = ("training", "pairs", "embeddings", "one-row")
+PARTS = (*RACES, "quality", "interfaces", "objectives", "start-up", "growth")
+
 app = new_app(__doc__)
 
 
-def read_pairs(path: Path) -> list[tuple[str, str]]:
-    with open_table(path) as source:
-        pairs = list(dict.fromkeys(RawExamples.read(source, Columns(), True, None).rows))
-    return random.Random(0).sample(pairs, min(POOL, len(pairs)))
+def save_forms(backbone: str, setting: Setting, graphs: bool) -> None:
+    model = save_untrained(backbone, setting.folder / "model")
+    export(model, setting.folder / "stock")
+    if graphs:
+        export(model, setting.folder / "onnx", "onnx")
+        export(model, setting.folder / "int8", "onnx", int8=True)
+        int8_peers.save_graphs(setting)
 
 
-def save_models(backbone: str, folder: Path) -> None:
-    model = MinBertForMultitask.from_pretrained(backbone, tasks=[Task("pair", labels=["no", "yes"], pair=True)])
-    tokenizer = load_tokenizer(backbone, model)
-    model.config.sep_token_id = tokenizer.sep_token_id
-    save_model(model, tokenizer, folder / "model")
-    export(folder / "model", folder / "stock")
+@dataclass
+class Benchmarks:
+    setting: Setting
+    texts: Texts
+    small_backbone: str
+    data_dir: Path | None
+    rounds: int
+    many: int
+
+    @cached_property
+    def small(self) -> Path:
+        return apart(save_untrained, self.small_backbone, self.setting.folder / "small")
+
+    @cached_property
+    def tiny(self) -> Path:
+        return apart(partial(save_untrained, tiny=True), self.small_backbone, self.setting.folder / "tiny")
+
+    def measure(self, part: str) -> str:
+        setting, device = self.setting, self.setting.device
+        match part:
+            case "training":
+                precisions = dict.fromkeys([training.default_precision(device), *(["fp32"] if device == "cpu" else [])])
+                races = {f"training, {one}": training.contenders(one, device) for one in precisions}
+                return "\n\n".join(ratios(title, race(one, setting, self.rounds)) for title, one in races.items())
+            case "quality":
+                if self.data_dir is None:
+                    return "Time to quality needs --data-dir."
+                return quality.compare(self.small_backbone, self.data_dir, setting.folder, device)
+            case "interfaces" | "objectives":
+                timer = width.time_interfaces if part == "interfaces" else width.time_objectives
+                return apart(timer, self.small, self.tiny, self.texts, self.many, device)
+            case "start-up":
+                return scale.start_up(self.rounds)
+            case "growth":
+                return scale.growth(self.tiny, self.texts, self.many)
+        return ratios(part, race(serving.contenders(part, device), setting, self.rounds))
 
 
 @app.command()
 def run(
-    backbone: str = "google-bert/bert-base-uncased",
-    pairs: Annotated[Path | None, Option(help="A table of text pairs. By default, the quickstart sample's.")] = None,
-    rows: Annotated[int, Option(min=64, help="Pairs that a round serves. It trains on half as many.")] = 256,
+    data_dir: Annotated[Path | None, Option(help="The CS224N files. By default, the quickstart sample.")] = None,
+    only: Annotated[list[str] | None, Option(help=f"One of {', '.join(PARTS)}. May be repeated.")] = None,
+    device: Annotated[Literal["cpu", "cuda"], Option(help="On cuda, only the races run by default.")] = "cpu",
+    backbone: Annotated[str, Option(help=f"For the races: {', '.join(RACES)}.")] = "google-bert/bert-base-uncased",
+    small_backbone: Annotated[str, Option(help="For the other parts.")] = "sentence-transformers/all-MiniLM-L6-v2",
+    rows: Annotated[int | None, Option(min=64, help="Pairs in a round. [default: 256; on cuda, all]")] = None,
+    many: Annotated[int, Option(min=100, help="Rows of the large inputs.")] = 100_000,
     rounds: Annotated[int, Option(min=1)] = 3,
-    device: Literal["cpu", "cuda"] = "cpu",
-    only: Annotated[list[str] | None, Option(help=f"One of {', '.join(RACES)}. May be repeated.")] = None,
 ) -> None:
-    for name in set(only or ()) - RACES.keys():
-        raise MinBertError(f"There is no benchmark {name!r}. {suggest(name, RACES)}")
-    pool = read_pairs(pairs or Recipe.load("quickstart").tasks["paraphrase"].train.file)
-    if len(pool) < rows:
+    for name in set(only or ()) - set(PARTS):
+        raise MinBertError(f"There is no benchmark {name!r}. {suggest(name, PARTS)}")
+    if device == "cuda" and not torch.cuda.is_available():
+        raise MinBertError("PyTorch finds no CUDA GPU.")
+    parts, texts = only or (PARTS if device == "cpu" else RACES), Texts.read(data_dir)
+    pool = texts.pairs[:POOL]
+    if rows and len(pool) < rows:
         raise MinBertError(f"--rows is {rows}, but there are {len(pool)} different pairs to draw from.")
-    print(f"{backbone} on {device}, {torch.get_num_threads()} threads, {rounds} rounds")
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        with new_process() as process:  # a contender inherits this process's peak memory, so that must stay low
-            process.submit(save_models, backbone, folder).result()
-        setting = Setting(folder / "model", folder / "stock", pool, rows, device)
-        for name in only or RACES:
-            results = race(RACES[name], replace(setting, rows=rows // 2) if name == "training" else setting, rounds)
-            print(f"\n{table(name, 'real tokens a second', results)}", flush=True)
+    print(f"{torch.cuda.get_device_name() if device == 'cuda' else 'CPU'}, {torch.get_num_threads()} threads")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["HF_ASSETS_CACHE"] = f"{folder}/cache"  # the processes that this one starts find nothing prepared
+        setting = Setting(Path(folder), pool, rows or (256 if device == "cpu" else len(pool)), device)
+        if races := set(parts) & set(RACES):
+            apart(save_forms, backbone, setting, device == "cpu" and races != {"training"})
+        benchmarks = Benchmarks(setting, texts, small_backbone, data_dir, rounds, many)
+        for part in parts:
+            print(f"\n{benchmarks.measure(part)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,66 +1,60 @@
-"""Inference in float32, from texts to answers: `Predictor` against the stock pipeline and sentence-transformers."""
+"""From texts to answers: `Predictor` in each of its forms, against the stock libraries and the int8 runtimes."""
 
 from collections.abc import Callable
 from functools import partial
 
+import int8_peers
 from harness import Contender, Setting, Work
 from transformers import pipeline
 
 from minbert_hf import Predictor
 
 Serve = Callable[[list], object]
+Load = Callable[[Setting, bool], Serve]  # the second argument says whether it gets pairs to classify, or texts to embed
 
-ROWS_ONE_AT_A_TIME = 32
-
-
-def our_head(setting: Setting) -> Serve:
-    return partial(Predictor.from_pretrained(setting.model, setting.device).predict, "pair")
+ROWS_ONE_AT_A_TIME = 24
 
 
-def stock_pipeline(setting: Setting) -> Serve:
-    pipe = pipeline("text-classification", model=str(setting.stock / "pair"), device=setting.device)
-    return lambda pairs: pipe([{"text": a, "text_pair": b} for a, b in pairs], batch_size=32, truncation=True)
+def ours(setting: Setting, pairs: bool, form: str) -> Serve:
+    predictor = Predictor.from_pretrained(setting.folder / form, setting.device)
+    return partial(predictor.predict, "pair") if pairs else predictor.embed
 
 
-def cross_encoder(setting: Setting) -> Serve:
-    from sentence_transformers import CrossEncoder
-
-    return CrossEncoder(str(setting.stock / "pair"), device=setting.device).predict
-
-
-def our_embeddings(setting: Setting) -> Serve:
-    return Predictor.from_pretrained(setting.model, setting.device).embed
+def stock_pipeline(setting: Setting, pairs: bool) -> Serve:
+    pipe = pipeline("text-classification", model=str(setting.folder / "stock/pair"), device=setting.device)
+    return lambda rows: pipe([{"text": a, "text_pair": b} for a, b in rows], batch_size=32, truncation=True)
 
 
-def sentence_transformer(setting: Setting) -> Serve:
-    from sentence_transformers import SentenceTransformer
+def sentence_transformers(setting: Setting, pairs: bool) -> Serve:
+    from sentence_transformers import CrossEncoder, SentenceTransformer
 
-    return SentenceTransformer(str(setting.stock / "embeddings"), device=setting.device).encode
+    if pairs:
+        return CrossEncoder(str(setting.folder / "stock/pair"), device=setting.device).predict
+    return SentenceTransformer(str(setting.folder / "stock/embeddings"), device=setting.device).encode
 
 
-def serve(setting: Setting, load: Callable[[Setting], Serve], pairs: bool = True, singly: bool = False) -> Work:
-    rows = setting.pairs[: ROWS_ONE_AT_A_TIME if singly else setting.rows]
-    inputs = rows if pairs else list(dict.fromkeys(text for row in rows for text in row))
-    answer, tokens = load(setting), setting.tokens(inputs)
+def serve(setting: Setting, load: Load, race: str) -> Work:
+    rows = setting.pairs[: ROWS_ONE_AT_A_TIME if race == "one-row" else setting.rows]
+    inputs = list(dict.fromkeys(text for row in rows for text in row)) if race == "embeddings" else rows
+    answer, tokens = load(setting, race != "embeddings"), setting.tokens(inputs)
 
     def work() -> int:
-        for call in [[row] for row in inputs] if singly else [inputs]:
+        for call in [[row] for row in inputs] if race == "one-row" else [inputs]:
             answer(call)
         return tokens
 
     return work
 
 
-PAIRS: dict[str, Contender] = {
-    "Predictor.predict": partial(serve, load=our_head),
-    "stock pipeline, batches of 32": partial(serve, load=stock_pipeline),
-    "CrossEncoder.predict": partial(serve, load=cross_encoder),
-}
-EMBEDDINGS: dict[str, Contender] = {
-    "Predictor.embed": partial(serve, load=our_embeddings, pairs=False),
-    "SentenceTransformer.encode": partial(serve, load=sentence_transformer, pairs=False),
-}
-ONE_ROW: dict[str, Contender] = {
-    "Predictor.predict": partial(serve, load=our_head, singly=True),
-    "stock pipeline": partial(serve, load=stock_pipeline, singly=True),
-}
+def contenders(race: str, device: str) -> dict[str, Contender]:
+    """`race` is `pairs`, `embeddings` or `one-row`."""
+    loads: dict[str, Load] = {"minbert": partial(ours, form="model")}
+    if device == "cpu":
+        loads |= {"ONNX export, float32": partial(ours, form="onnx"), "minbert int8": partial(ours, form="int8")}
+    if race != "embeddings":
+        loads["stock pipeline"] = stock_pipeline
+    if race != "one-row":
+        loads["sentence-transformers"] = sentence_transformers
+    if device == "cpu" and race != "embeddings":
+        loads |= int8_peers.installed()
+    return {name: partial(serve, load=load, race=race) for name, load in loads.items()}

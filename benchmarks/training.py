@@ -1,67 +1,73 @@
 """Full fine-tuning in batches of 32: our step against `transformers.Trainer`, and against bare matrix products."""
 
-import csv
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import torch
 from harness import Contender, Setting, Work
+from inputs import write_rows
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from minbert_hf import Recipe
+from minbert_hf.training.precision import DTYPES, choose_dtype
 from minbert_hf.training.preparation import prepare
 from minbert_hf.training.processes import Processes
 from minbert_hf.training.state import State
 from minbert_hf.training.step import Stepper
 
 BATCH = 32
+TRAINED_SHARE = 3 / 8  # of the rows that a round of serving answers, so that both take about as long
 
 
-def ours(setting: Setting) -> Work:
-    path = setting.model.with_name("rows.csv")
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([("text", "text_pair", "label"), *((*pair, 0) for pair in setting.pairs)])
-    task = {"train": path, "dev_fraction": 0.001}
-    recipe = Recipe(backbone=str(setting.model), tasks={"pair": task}, freeze="nothing", batch_size=BATCH, epochs=100)
-    processes = Processes([], path.parent)
-    processes.device = torch.device(setting.device)
+def steps_of(recipe: Recipe, steps: int, device: str) -> Work:
+    processes = Processes([], Path())
+    processes.device = torch.device(device)
     step, state = Stepper(prepare(recipe, processes.device), recipe, processes), State()
 
     def work() -> int:
         before = state.tokens
-        for _ in range(setting.rows // BATCH):
+        for _ in range(steps):
             step(state)
         return state.tokens - before
 
     return work
 
 
-def trainer(setting: Setting, grouped: bool) -> Work:
+def ours(setting: Setting, precision: str, compile: bool = False) -> Work:
+    rows = write_rows(setting.folder / f"rows-{precision}-{compile}.csv", setting.pairs)
+    task, backbone = {"train": rows, "dev_fraction": 0.001}, str(setting.folder / "model")
+    options = {"freeze": "nothing", "batch_size": BATCH, "epochs": 100, "precision": precision, "compile": compile}
+    return steps_of(Recipe(backbone=backbone, tasks={"pair": task}, **options), steps_in(setting), setting.device)
+
+
+def steps_in(setting: Setting) -> int:
+    return round(setting.rows * TRAINED_SHARE / BATCH)
+
+
+def stock_arguments(folder: Path, precision: str, device: str, **options: Any) -> TrainingArguments:
+    quiet = {"save_strategy": "no", "logging_strategy": "no", "report_to": [], "disable_tqdm": True}
+    hardware = {"bf16": precision == "bf16", "use_cpu": device == "cpu"}
+    return TrainingArguments(folder / "trainer", per_device_train_batch_size=BATCH, **quiet, **hardware, **options)
+
+
+def trainer(setting: Setting, precision: str, grouped: bool) -> Work:
     """A round is a few batches, spread evenly over the order in which the Trainer would go through all pairs."""
-    tokenizer = AutoTokenizer.from_pretrained(setting.stock / "pair")
-    model = AutoModelForSequenceClassification.from_pretrained(setting.stock / "pair")
+    tokenizer = AutoTokenizer.from_pretrained(setting.folder / "stock/pair")
+    model = AutoModelForSequenceClassification.from_pretrained(setting.folder / "stock/pair")
     rows = [{**tokenizer([pair], truncation=True)} for pair in setting.pairs]
     rows = [{name: values[0] for name, values in row.items()} | {"label": 0} for row in rows]
     lengths, random = [len(row["input_ids"]) for row in rows], torch.Generator().manual_seed(0)
     order = torch.randperm(len(rows), generator=random).tolist()
     if grouped:
         order = get_length_grouped_indices(lengths, BATCH, mega_batch_mult=50, generator=random)
-    steps, batches = setting.rows // BATCH, len(rows) // BATCH
+    steps, batches = steps_in(setting), len(rows) // BATCH
     starts = [BATCH * int((step + 0.5) * batches / steps) for step in range(steps)]
     chosen = [row for start in starts for row in order[start : start + BATCH]]
-    arguments = TrainingArguments(
-        setting.model.with_name("trainer"),
-        per_device_train_batch_size=BATCH,
-        num_train_epochs=1,
-        train_sampling_strategy="sequential",
-        lr_scheduler_type="constant",
-        bf16=setting.device == "cuda",
-        use_cpu=setting.device == "cpu",
-        save_strategy="no",
-        report_to=[],
-        disable_tqdm=True,
-    )
+    options = {"num_train_epochs": 1, "train_sampling_strategy": "sequential", "lr_scheduler_type": "constant"}
+    arguments = stock_arguments(setting.folder, precision, setting.device, **options)
     optimizer = torch.optim.AdamW(model.to(setting.device).parameters(), lr=5e-5, fused=True)
     dataset = [rows[row] for row in chosen]
     stock = Trainer(model, arguments, train_dataset=dataset, processing_class=tokenizer, optimizers=(optimizer, None))
@@ -74,12 +80,12 @@ def trainer(setting: Setting, grouped: bool) -> Work:
     return work
 
 
-def cap(setting: Setting) -> Work:
+def cap(setting: Setting, precision: str) -> Work:
     """Tokens whose linear layers, at 6 operations a weight, cost as much as these large matrix products."""
-    config = AutoConfig.from_pretrained(setting.model)
+    config = AutoConfig.from_pretrained(setting.folder / "model")
     weights = config.num_hidden_layers * config.hidden_size * (4 * config.hidden_size + 2 * config.intermediate_size)
-    size, dtype = (8192, torch.bfloat16) if setting.device == "cuda" else (2048, torch.float32)
-    matrix = torch.randn(size, size, device=setting.device, dtype=dtype)
+    size = 8192 if setting.device == "cuda" else 2048
+    matrix = torch.randn(size, size, device=setting.device, dtype=DTYPES[precision])
 
     def work() -> int:
         for _ in range(10):
@@ -89,9 +95,16 @@ def cap(setting: Setting) -> Work:
     return work
 
 
-CONTENDERS: dict[str, Contender] = {
-    "minbert": ours,
-    "Trainer, default batching": partial(trainer, grouped=False),
-    "Trainer, grouped by length": partial(trainer, grouped=True),
-    "the cap: matrix products alone": cap,
-}
+def default_precision(device: str) -> str:
+    return "bf16" if choose_dtype("auto", torch.device(device)) == torch.bfloat16 else "fp32"
+
+
+def contenders(precision: str, device: str) -> dict[str, Contender]:
+    compiled = {"minbert, compiled": partial(ours, precision=precision, compile=True)} if device == "cuda" else {}
+    return {
+        "minbert": partial(ours, precision=precision),
+        **compiled,
+        "Trainer, default batching": partial(trainer, precision=precision, grouped=False),
+        "Trainer, grouped by length": partial(trainer, precision=precision, grouped=True),
+        "the cap: matrix products alone": partial(cap, precision=precision),
+    }

@@ -10,7 +10,7 @@ SCRATCH = tempfile.TemporaryDirectory(prefix="minbert-tests-")
 os.environ["HF_ASSETS_CACHE"] = f"{SCRATCH.name}/assets"
 os.environ["HF_MODULES_CACHE"] = f"{SCRATCH.name}/modules"
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by threads
-# The tolerances are those of float32 on a CPU. The one GPU test gets the devices back, in a process of its own.
+# The tolerances are those of float32 on a CPU. GPU tests get the devices back, in processes of their own.
 GPUS = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
 os.environ |= {"CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "true"}
 
@@ -28,15 +28,24 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["cpu", "cuda"], help="cuda: run only the GPU tests, and fail without a GPU")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("device") == "cuda":
+        items[:] = [item for item in items if "gpu_environment" in item.fixturenames]
+
+
 @pytest.fixture(autouse=True)
 def _no_apple_gpu(monkeypatch):
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: None)
 
 
 @pytest.fixture
-def gpu_environment():
+def gpu_environment(request):
     if not (torch.version.cuda and shutil.which("nvidia-smi") and GPUS):
-        pytest.skip("needs a CUDA GPU")
+        (pytest.fail if request.config.getoption("device") == "cuda" else pytest.skip)("needs a CUDA GPU")
     return {"CUDA_VISIBLE_DEVICES": GPUS, "ACCELERATE_USE_CPU": "false"}
 
 

@@ -3,29 +3,53 @@
 import importlib
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from support import tiny
 
+FOLDER = Path(__file__).parents[1] / "benchmarks"
+
 
 @pytest.fixture
 def benchmarks(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "benchmarks")
-    yield importlib.import_module("run")
-    for name in ("run", "harness", "serving", "training"):
+    """Its modules, with all that they would start apart run in this process."""
+    monkeypatch.syspath_prepend(FOLDER)
+    modules = {path.stem: importlib.import_module(path.stem) for path in FOLDER.glob("*.py")}
+    for module in modules.values():
+        monkeypatch.setattr(module, "apart", lambda function, *arguments: function(*arguments), raising=False)
+    yield SimpleNamespace(**modules)
+    for name in modules:
         del sys.modules[name]
 
 
-def test_peers_are_credited_with_the_same_tokens(benchmarks, backbones, tmp_path):
-    benchmarks.save_models(str(backbones["bert"]), tmp_path)
-    pairs = benchmarks.read_pairs(tiny.write_csv(tmp_path / "pairs.csv", tiny.corpus(64, seed=0)["similarity"]))
-    setting = benchmarks.Setting(tmp_path / "model", tmp_path / "stock", pairs, 64, "cpu")
-    for name, contenders in benchmarks.RACES.items():
-        own, *others = (start(setting)() for label, start in contenders.items() if "cap" not in label)
-        assert others == pytest.approx([own] * len(others), rel=0.05 if name == "training" else 0)
+def cells(table):
+    return [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
+
+
+def test_peers_get_the_same_tokens_and_weights(benchmarks, backbones, tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmarks.int8_peers, "find_spec", lambda name: None)  # OpenVINO is no test dependency
+    pairs = benchmarks.inputs.rows_of(tiny.write_csv(tmp_path / "pairs.csv", tiny.corpus(200, seed=0)["similarity"]))
+    setting = benchmarks.harness.Setting(tmp_path, pairs, 64, "cpu")
+    benchmarks.run.save_forms(str(backbones["bert"]), setting, graphs=True)
+    own, *trainers, _ = (start(setting)() for start in benchmarks.training.contenders("fp32", "cpu").values())
+    assert trainers == pytest.approx([own, own], rel=0.15)
+    for race in benchmarks.run.RACES[1:]:
+        assert len({start(setting)() for start in benchmarks.serving.contenders(race, "cpu").values()}) == 1
+    exact = benchmarks.serving.Predictor.from_pretrained(tmp_path / "model").logits("pair", pairs)
+    assert benchmarks.int8_peers.onnx_runtime(setting, True)(pairs) == pytest.approx(exact, abs=0.1)
+
+
+def test_every_interface_and_objective_is_timed(benchmarks, backbones, tmp_path):
+    setting, texts = benchmarks.harness.Setting(tmp_path, [], 64, "cpu"), benchmarks.inputs.Texts.read(None)
+    suite = benchmarks.run.Benchmarks(setting, texts, str(backbones["bert"]), None, rounds=1, many=100)
+    for part, shape in {"interfaces": (9, 4), "objectives": (7, 5), "growth": (2, 4)}.items():
+        figures = [[float(cell.replace(",", "")) for cell in row[1:]] for row in cells(suite.measure(part))]
+        assert (len(figures), len(figures[0])) == shape
+        assert min(map(min, figures)) > 0
 
 
 def test_a_ratio_is_the_median_of_the_rounds_ratios(benchmarks):
-    result = sys.modules["harness"].Result
-    results = {"ours": result([10, 20, 90], 1), "peer": result([5, 5, 30], 2)}
-    assert benchmarks.table("race", "rate", results).splitlines()[-1] == "| peer | 5 | 3.00 | 2 |"
+    result = benchmarks.harness.Result
+    results = {"minbert": result([10, 20, 90], 1), "peer": result([5, 5, 30], 2)}
+    assert cells(benchmarks.harness.ratios("race", results))[-1] == ["peer", "5", "3.00", "2"]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from minbert_hf import Predictor, Recipe, train
 
@@ -30,7 +31,8 @@ def test_a_stored_model_gives_its_old_answers(stored):
     assert_answers("run", stored["stopped"], stored["inputs"], 1e-5)
 
 
-def test_a_stored_recipe_and_checkpoint_continue_to_the_old_result(stored, caplog):
+def test_a_stored_recipe_and_checkpoint_continue_to_the_old_result(stored, caplog, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # as on the CPU that stored it, which had no bf16
     caplog.set_level("INFO", "minbert_hf")
     train(Recipe.load("run/recipe.yaml"), "run")
     assert "Continuing from step 6 " in caplog.text

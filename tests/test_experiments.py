@@ -69,7 +69,7 @@ def test_each_model_has_the_techniques_of_the_papers_table(number, expected):
 def test_one_command_runs_every_recipe_and_continues(script, course_folder, backbones, tmp_path):
     listed = {experiment["recipe"] for experiment in EXPERIMENTS.values()}
     assert listed == {
-        "base",
+        "course",
         *(path.relative_to(SCRIPTS / "recipes").as_posix() for path in SCRIPTS.glob("recipes/*/*")),
     }
     output, overrides = tmp_path / "out", [f"backbone={backbones['bert']}", "tokens=1200", "evaluation.times=1"]

@@ -113,6 +113,21 @@ def test_commands_read_a_hub_dataset(hub, pushed, tmp_path):
     assert [json.loads(line)["idx"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == list(range(30))
 
 
+def test_an_onnx_export_is_pushed_and_loaded_by_name(hub, pushed, tmp_path):
+    graph, repo = tmp_path / "onnx", f"{REPO}-onnx"
+    rows = ("hub:SetFit/sst5:validation", "--task", "sentiment", "--output")
+    results = run_commands(
+        hub.environment(pushed.parent),
+        ("", "export", pushed, "--format", "onnx", "--output", graph),
+        (loopback.TOKEN, "push", graph, repo),
+        (loopback.TOKEN, "predict", repo, *rows, tmp_path / "remote.jsonl"),
+        ("", "predict", graph, *rows, tmp_path / "local.jsonl"),
+    )
+    assert [code for code, _ in results] == [0] * 4, results
+    assert set(hub.repos["models", repo]) == {path.name for path in graph.iterdir()}
+    assert (tmp_path / "remote.jsonl").read_text() == (tmp_path / "local.jsonl").read_text()
+
+
 def test_one_private_commit_holds_the_model_and_nothing_else(hub, pushed):
     repos = [REPO, *(f"{REPO}-{name}" for name in ("embeddings", "sentiment", "paraphrase", "similarity"))]
     assert hub.commits[:5] == repos

@@ -111,7 +111,7 @@ def test_long_texts_are_truncated_with_one_notice(predictor, caplog):
 def test_a_siamese_head_encodes_each_distinct_text_once(models):
     predictor, encoded = Predictor.from_pretrained(models["siamese"]), []
     predictor.model.bert.embeddings.register_forward_pre_hook(
-        lambda _, args: encoded.append(len(args[0].packing.starts))
+        lambda _, args: encoded.append(len(args[0].packing.outputs.counts))
     )
     predictor.predict("similarity", [(first, second) for first in tiny.NOUNS for second in tiny.NOUNS])
     assert sum(encoded) == len(tiny.NOUNS)

@@ -42,6 +42,15 @@ def test_epochs_replace_the_inherited_budgets_of_all_sources():
     ]
 
 
+def test_simcse_gets_back_the_dropout_that_a_parent_turned_off():
+    simcse = "objectives.views={loss: simcse}"
+    assert [Recipe.load("base", overrides).dropout for overrides in ([], [simcse], [simcse, "dropout=0.2"])] == [
+        0,
+        None,
+        0.2,
+    ]
+
+
 def test_null_removes_an_inherited_task():
     assert list(Recipe.load("base", ["tasks.paraphrase=null"]).tasks) == ["sentiment", "similarity"]
 
@@ -52,7 +61,7 @@ def test_labels_stay_as_written(tmp_path):
 
 
 @pytest.mark.parametrize("overrides", [[], ["optimizer.clip_norm=null", "checkpoint.every_minutes=null", "freeze=3"]])
-@pytest.mark.parametrize("name", ["base", "quickstart"])
+@pytest.mark.parametrize("name", ["base", "course", "quickstart", "roberta", "small"])
 def test_the_resolved_recipe_loads_as_the_same_recipe(tmp_path, name, overrides):
     recipe = Recipe.load(name, overrides)
     assert Recipe.load(write(tmp_path / "r.yaml", recipe.to_yaml())) == recipe
@@ -79,7 +88,7 @@ def test_the_resolved_recipe_loads_as_the_same_recipe(tmp_path, name, overrides)
 )
 def test_a_mistake_is_named(override, message):
     with pytest.raises(MinBertError, match=message):
-        Recipe.load("base", [override])
+        Recipe.load("course", [override])
 
 
 @pytest.mark.parametrize(

@@ -205,6 +205,31 @@ def test_class_weights(setup, tmp_path):
     assert loss_of(stepper, "sentiment.train").item() == approx(sum(losses) / 6)
 
 
+def test_ordinal_smoothing_shares_the_label_with_its_neighbours(setup):
+    stepper = setup("tasks.sentiment.labels=[bad, fine, good]", "tasks.sentiment.ordinal_smoothing=0.2")
+    texts, _ = training_rows("sentiment")
+    logits = stepper.model(**tiny.tokenize(stepper.tokenizer, list(texts))).logits
+    targets = torch.tensor([[0.9, 0.1, 0], [0.1, 0.8, 0.1], [0, 0.1, 0.9]] * 2)
+    assert loss_of(stepper, "sentiment.train").item() == approx(-(targets * logits.log_softmax(1)).sum(1).mean())
+    with pytest.raises(MinBertError, match="needs `labels`, in order"):
+        setup("tasks.sentiment.ordinal_smoothing=0.2")
+
+
+def test_swapped_pairs_come_in_either_order_and_alike_in_every_process(setup):
+    stepper = setup("tasks.similarity.swap_pairs=true")
+    firsts, seconds, _ = training_rows("similarity")
+    orders = [stepper.tokenizer(list(a), list(b)).input_ids for a, b in [(firsts, seconds), (seconds, firsts)]]
+
+    def drawn(owned, seed):
+        share, random = Share(ROWS, owned, stepper.processes), np.random.default_rng(seed)
+        return [ids.tolist() for ids in stream(stepper, "similarity.train").request(stepper.model, share, random).texts]
+
+    draws = [drawn(ROWS, seed) for seed in range(12)]
+    for row in ROWS:
+        assert {tuple(draw[row]) for draw in draws} == {tuple(order[row]) for order in orders}
+    assert drawn(ROWS[3:], 0) == draws[0][3:]
+
+
 def test_coarse_labels_feed_a_finer_head(setup, tmp_path):
     tiny.write_csv(tmp_path / "coarse.csv", [["sentence", "sentiment"], ["the cat", 0], ["a dog", 1]])
     stepper = setup("tasks.sentiment.extra.polar={file: coarse.csv, classes: {0: [bad, fine], 1: good}}")
@@ -220,7 +245,9 @@ def in_batch_loss(firsts, seconds, temperature):
 
 def test_multiple_negatives_ranking_encodes_the_batch_once(setup, stock):
     stepper, calls = setup("objectives.mnr={loss: ranking, tasks: paraphrase, temperature: 0.1}"), []
-    stepper.model.bert.embeddings.register_forward_pre_hook(lambda _, args: calls.append(len(args[0].packing.starts)))
+    stepper.model.bert.embeddings.register_forward_pre_hook(
+        lambda _, args: calls.append(len(args[0].packing.outputs.counts))
+    )
     matches = [row[:2] for row in tiny.corpus(48, seed=1)["paraphrase"] if row[2] == "same"]
     firsts, seconds = (
         mean_vectors(stock, stepper.tokenizer(list(side)).input_ids) for side in zip(*matches[:6], strict=True)
@@ -235,6 +262,12 @@ def test_repeated_texts_are_not_negatives():
     rivals = [[0, 3], [1, 2, 3], [1, 2, 3], [0, 1, 2, 3]]
     expected = sum(scores[row, columns].exp().sum().log() - scores[row, row] for row, columns in enumerate(rivals)) / 4
     assert ranking_loss(scores, pairs).item() == approx(expected)
+
+
+def test_simcse_refuses_a_backbone_without_dropout(fit, tmp_path):
+    fit("dropout=0", "epochs=0.2", output="first")
+    with pytest.raises(MinBertError, match="needs dropout"):
+        fit(f"backbone={tmp_path / 'first'}", "dropout=null", "objectives.views={loss: simcse}")
 
 
 def test_simcse_contrasts_two_dropout_views(setup):

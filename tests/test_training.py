@@ -256,9 +256,17 @@ def test_the_threshold_is_the_best_of_all(metric, average):
     assert f1_score(labels, margins + best_margin(margins, labels, metric) > 0, average=average) == pytest.approx(best)
 
 
-def test_a_gpu_trains_in_mixed_precision_and_agrees_with_the_cpu(recipe_file, tmp_path, gpu_environment):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_gpu_trains_in_mixed_precision_and_agrees_with_the_cpu(recipe_file, tmp_path, gpu_environment, compiled):
     command, folder = ("-c", "from minbert_hf.cli import main; main()"), tmp_path / "run"
-    overrides = ["epochs=20", "dropout=0", "optimizer.lr=1e-2", "freeze=nothing"]
+    overrides = [
+        "epochs=20",
+        "dropout=0",
+        "optimizer.lr=1e-2",
+        "freeze=nothing",
+        "precision=auto",
+        f"compile={compiled}",
+    ]
     fresh_python(*command, "train", recipe_file, "--output", folder, *overrides, environment=gpu_environment)
     assert json.loads((folder / "metrics.json").read_text())["tasks"]["sentiment"]["accuracy"] > 0.9
     predict = (*command, "predict", folder, tmp_path / "similarity-dev.csv", "--task", "similarity", "--device")

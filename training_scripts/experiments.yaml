@@ -11,7 +11,7 @@ model-8: {recipe: downstream-tasks/model-8.yaml, about: 2 + 3 + 5 + 6, paper: [0
 model-9: {recipe: downstream-tasks/model-9.yaml, about: "8, less weight on SST", paper: [0.500, 0.764, 0.406], against: model-1}
 model-10: {recipe: downstream-tasks/model-10.yaml, about: "2 + 4 + 6, deeper Quora head", paper: [0.509, 0.745, 0.506], against: model-1}
 lessons-final: {recipe: lessons-from-roberta/final.yaml, about: the second paper's final model, paper: [0.503, 0.758, 0.397], against: model-1}
-default: {recipe: base, about: our `base` recipe, against: model-1}
+default: {recipe: course, about: our `course` recipe, against: model-1}
 default-mixed: {recipe: default-plus/mixed.yaml, about: all tasks in each step, against: default}
 default-pcgrad: {recipe: default-plus/pcgrad.yaml, about: "the same, with PCGrad", against: default-mixed}
 default-simcse: {recipe: default-plus/simcse.yaml, about: with SimCSE, against: default}

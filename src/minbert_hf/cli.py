@@ -11,8 +11,9 @@ import typer
 from typer import Argument, Option
 
 import minbert_hf
-from minbert_hf.console import is_main_process, listed, new_app, print_outcome, run_app
+from minbert_hf.console import described, is_main_process, new_app, print_outcome, run_app
 from minbert_hf.data.atomic import staged_file
+from minbert_hf.data.fingerprints import read_seen
 from minbert_hf.data.sources import open_input
 from minbert_hf.data.writers import TABLE_SUFFIXES, check_output
 from minbert_hf.inference import files
@@ -38,7 +39,7 @@ Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 ... By default, th
 
 @app.command()
 def train(
-    recipe: Annotated[str, Argument(help="A built-in name (quickstart, base) or a YAML file.")],
+    recipe: Annotated[str, Argument(help="A built-in name (quickstart, base, roberta, small) or a YAML file.")],
     overrides: Annotated[list[str] | None, Argument(help="key=value, with dots: optimizer.lr=3e-5")] = None,
     output: Annotated[
         Path | None, Option(help="The run's folder, which becomes the model. [default: runs/RECIPE]")
@@ -92,10 +93,10 @@ def evaluate(
     with open_input(file, columns, encoding) as table:
         predictor = Predictor.from_pretrained(model, device)
         spec = _task(predictor, task)
-        evaluation = Evaluation.of(predictor, spec, table, columns, scale)
-    if spec.pair and predictor.model.config.caveat:
-        logger.info(predictor.model.config.caveat)
-    print(json.dumps(evaluation.summary) if as_json else listed(evaluation.summary))
+        evaluation = Evaluation.of(predictor, spec, table, columns, scale, read_seen(model))
+    if spec.pair and predictor.config.caveat:
+        logger.info(predictor.config.caveat)
+    print(json.dumps(evaluation.summary) if as_json else described(evaluation.summary))
     if report:
         evaluation.write_report(report)
 
@@ -156,10 +157,15 @@ def embed(
 def export(
     model: Model,
     output: Annotated[Path, Option(help="A new or empty folder.")],
-    format: Annotated[Literal["transformers"], Option(help="Stock repos that need no custom code.")] = "transformers",
+    format: Annotated[
+        Literal["transformers", "onnx"], Option(help="Stock repos that need no custom code, or one ONNX graph.")
+    ] = "transformers",
+    int8: Annotated[bool, Option("--int8", help="Quantise the ONNX graph: the fastest form on a CPU.")] = False,
+    sample: Annotated[str | None, Option(help="A file of typical texts, to calibrate and check the graph.")] = None,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Write the model in a form that other tools load."""
-    print(*minbert_hf.export(model, output), sep="\n")
+    print(*minbert_hf.export(model, output, format, int8, sample, encoding), sep="\n")
 
 
 @app.command()
@@ -191,7 +197,7 @@ def demo(
 def _task(predictor: Predictor, name: str | None) -> Task:
     if name is None and len(predictor.tasks) > 1:
         raise MinBertError(f"Choose a task with --task: {', '.join(predictor.tasks)}.")
-    return predictor.model.config.get_task(name)
+    return predictor.task(name)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -9,7 +9,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import transformers
 import typer
@@ -63,12 +63,22 @@ def listed(values: Mapping[str, float]) -> str:
     return ", ".join(f"{name} {value:{'.3f' if isinstance(value, float) else ','}}" for name, value in values.items())
 
 
+def described(summary: Mapping[str, Any]) -> str:
+    """The result of `minbert evaluate`, in words."""
+    scores = listed({name: value for name, value in summary.items() if name not in ("seen", "unseen")})
+    if "seen" not in summary:
+        return f"{scores}\nOnly a run's own folder can tell whether the model was trained on these rows."
+    if not summary["seen"]:
+        return f"{scores}\nThe run trained on none of these rows."
+    return f"{scores}\nThe run trained on {summary['seen']:,} of these rows. The rest: {listed(summary['unseen'])}"
+
+
 def print_outcome(record: "RunRecord", folder: Path) -> None:
     predictor = Predictor.from_pretrained(folder, device="cpu")
     print(f"\nDev scores (overall {record.overall:.3f})")
     for name, result in record.results.items():
         print(f"  {name}: {listed({'rows': result.rows, **result.metrics})}")
-    for note in filter(None, [record.recipe["notes"], predictor.model.config.caveat]):
+    for note in filter(None, [record.recipe["notes"], predictor.config.caveat]):
         print(f"  {note}")
     if shown := [task for task in predictor.tasks.values() if task.examples]:
         print("\nExamples")

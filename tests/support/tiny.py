@@ -85,6 +85,7 @@ def save_recipe(folder, backbone, rows=48):
         "backbone": str(backbone),
         "epochs": 1,
         "batch_size": 8,
+        "precision": "fp32",
         "evaluation": {"times": 2},
         "tasks": {name: {"train": f"{name}-train.csv", "dev": f"{name}-dev.csv", **own} for name, own in tasks.items()},
     }

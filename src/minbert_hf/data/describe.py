@@ -57,6 +57,8 @@ def _check_options(task: Task, spec: TaskRecipe) -> None:
         f"`metric` must be {' or '.join(metrics)}": spec.metric in (None, *metrics),
         "`class_weights` needs classes": task.labels or not spec.class_weights,
         "`tune_threshold` needs exactly two classes": task.outputs == 2 or not spec.tune_threshold,
+        "`swap_pairs` needs pairs": task.pair or not spec.swap_pairs,
+        "`ordinal_smoothing` needs `labels`, in order": (task.labels and task.numbered) or not spec.ordinal_smoothing,
         "a source's `range` needs a task with scores": task.range or not any(s.range for s in spec.sources().values()),
         "a source's `classes` need a task with classes": task.labels or not _mapped_classes(spec),
         "`features` needs `encoding: siamese`": task.siamese or not spec.features,

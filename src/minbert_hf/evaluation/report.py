@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from minbert_hf.data.atomic import staged
 from minbert_hf.data.examples import Examples, RawExamples
+from minbert_hf.data.fingerprints import fingerprints
 from minbert_hf.data.table import Table
 from minbert_hf.data.writers import write_table
 from minbert_hf.evaluation import metrics
@@ -32,8 +33,15 @@ class Evaluation:
 
     @classmethod
     def of(
-        cls, predictor: Predictor, task: Task, table: Table, columns: Columns, scale: tuple[float, float] | None = None
+        cls,
+        predictor: Predictor,
+        task: Task,
+        table: Table,
+        columns: Columns,
+        scale: tuple[float, float] | None = None,
+        seen: np.ndarray | None = None,
     ) -> Self:
+        """`seen` are the fingerprints of the model's training rows, if they are known."""
         if scale and not (task.range and scale[0] < scale[1]):
             raise MinBertError("--range takes the lowest and the highest score, for a task with scores.")
         raw = RawExamples.read(table, columns, task.pair, task.name)
@@ -41,11 +49,20 @@ class Evaluation:
         if not len(examples):
             raise MinBertError(f"{table.name} has no labelled rows to score.")
         logits = predictor.logits(task.name, examples.rows)
-        summary = {"rows": len(examples), **metrics.task_metrics(task, logits, examples.labels)}
-        if metrics.scores_pairs(task):
-            cosines = metrics.embedding_cosines(predictor, examples.rows)
-            summary |= metrics.embedding_metrics(task, cosines, examples.labels)
-        return cls(task, examples, logits, summary | {"skipped": len(raw.unlabelled)})
+        cosines = metrics.embedding_cosines(predictor, examples.rows) if metrics.scores_pairs(task) else None
+
+        def scores(rows: np.ndarray) -> dict[str, Any]:
+            values, labels = {"rows": len(rows)}, examples.labels[rows]
+            if not len(rows):
+                return values
+            embedding = {} if cosines is None else metrics.embedding_metrics(task, cosines[rows], labels)
+            return {**values, **metrics.task_metrics(task, logits[rows], labels), **embedding}
+
+        summary = scores(np.arange(len(examples))) | {"skipped": len(raw.unlabelled)}
+        if seen is not None:
+            unseen = np.flatnonzero(~np.isin(fingerprints(examples.rows), seen))
+            summary |= {"seen": len(examples) - len(unseen), "unseen": scores(unseen)}
+        return cls(task, examples, logits, summary)
 
     def intervals(self) -> dict[str, list[float]]:
         """95% percentile bootstrap intervals over the rows, with a fixed seed."""

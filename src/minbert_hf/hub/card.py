@@ -50,7 +50,7 @@ class Cards:
         self.sentences = list(dict.fromkeys(text for pair in pairs for text in pair))
 
     def model(self, plots: dict[str, str]) -> ModelCard:
-        default = self.predictor.model.config.get_task()
+        default = self.predictor.task()
         widget = self._similarity_widget() if default.pair else self._classification_widget(default)
         metadata = {"library_name": "transformers", "tags": ["minbert", "multitask", "sentence-transformers"], **widget}
         metrics = {name: result.metrics for name, result in self.results.items()}
@@ -67,6 +67,10 @@ class Cards:
         metadata = {"library_name": "sentence-transformers", **self._similarity_widget()}
         metrics = {name: values for name, values in self._metrics(embeddings=True).items() if values}
         return self._render("embeddings.md", metadata, metrics, tasks=[t for t in self.tasks if t.name in metrics])
+
+    def onnx(self, agreement: dict[str, Any]) -> ModelCard:
+        """It lists no scores, since the run's are those of the float32 model."""
+        return self._render("onnx.md", {"tags": ["minbert", "multitask", "onnx"]}, {}, agreement=agreement)
 
     def draw_plots(self, folder: Path) -> dict[str, str]:
         """Each plot's path within `folder`, and its description."""
@@ -136,7 +140,7 @@ class Cards:
         environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), trim_blocks=True)
         environment.filters |= {"text": markup.text, "code": markup.code, "fenced": markup.fenced}
         shared = {
-            "config": self.predictor.model.config,
+            "config": self.predictor.config,
             "max_tokens": self.predictor.max_tokens,
             "tasks": self.tasks,
             "record": self.record,

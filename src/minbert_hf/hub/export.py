@@ -1,27 +1,55 @@
-"""Export a model for tools that run no custom code."""
+"""Export a model as stock repos, for tools that run no custom code, or as an ONNX graph."""
 
 import logging
 from pathlib import Path
+from typing import Literal, get_args
 
 from minbert_hf.data.atomic import staged
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.hub.card import Cards
 from minbert_hf.hub.folder import CARD_FILE, save_sentence_transformers_files, slugs
 from minbert_hf.hub.stock import obstacle, stock_classifier, stock_encoder
-from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
 EMBEDDINGS = "embeddings"
 
+Format = Literal["transformers", "onnx"]
 
-def export(model: str | Path, output: str | Path) -> list[Path]:
-    """Write a stock repo for the embeddings and for each task that has a stock form. Returns their folders."""
+
+def export(
+    model: str | Path,
+    output: str | Path,
+    format: Format = "transformers",
+    int8: bool = False,
+    sample: str | Path | None = None,
+    encoding: str = "utf-8",
+) -> list[Path]:
+    """Returns the model folders that it wrote.
+
+    `transformers` gives a stock repo for the embeddings and for each task that has a stock form. `onnx` gives one
+    folder for `Predictor`; `sample` is a table of typical texts on which to calibrate and check it.
+    """
     output = Path(output)
+    if format not in get_args(Format):
+        raise MinBertError(f"There is no format {format!r}. {suggest(format, get_args(Format))}")
+    if format != "onnx" and (int8 or sample):
+        raise MinBertError("--int8 and --sample go with --format onnx.")
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise MinBertError(f"{output} is not an empty folder. Choose another --output.")
-    return write_stock_repos(Predictor.from_pretrained(model, device="cpu"), record_of(model), output)
+    predictor, record = Predictor.from_pretrained(model, device="cpu"), record_of(model)
+    if format == "transformers":
+        return write_stock_repos(predictor, record, output)
+    try:
+        import onnxruntime  # noqa: F401
+
+        from minbert_hf.hub.onnx.folder import write_onnx
+    except ModuleNotFoundError:
+        raise MinBertError("An ONNX export needs two more packages: pip install onnxruntime onnxscript") from None
+    write_onnx(predictor, record, output, int8, sample, encoding)
+    return [output]
 
 
 def record_of(model: str | Path) -> RunRecord | None:
@@ -31,7 +59,7 @@ def record_of(model: str | Path) -> RunRecord | None:
 
 
 def write_stock_repos(predictor: Predictor, record: RunRecord | None, output: Path) -> list[Path]:
-    model, cards = predictor.model, Cards(predictor, record)
+    model, cards = predictor.torch_model("be exported again"), Cards(predictor, record)
     with staged(output) as staging:
         stock_encoder(model).save_pretrained(staging / EMBEDDINGS)
         save_sentence_transformers_files(model, predictor.tokenizer, staging / EMBEDDINGS)

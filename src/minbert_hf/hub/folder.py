@@ -10,19 +10,20 @@ from pathlib import Path
 from transformers import PreTrainedTokenizerBase
 
 from minbert_hf.data.atomic import staged
+from minbert_hf.model.graph import GRAPH_FILE
 from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.model.pretrained import code_files
 
 TEMPLATES = Path(__file__).with_name("templates")
 ENDPOINT_FILES = ("handler.py", "requirements.txt")
-CARD_FILE, PLOT_FOLDER = "README.md", "plots"
+CARD_FILE, PLOT_FOLDER, AGREEMENT_FILE = "README.md", "plots", "agreement.json"
 # Named one by one, so that nothing else that lies in a folder is ever published or replaced.
 PUBLISHED = (
     *("config.json", "model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"),
     *("tokenizer.json", "tokenizer_config.json"),
     *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json"),
     *(CARD_FILE, f"{PLOT_FOLDER}/curves.png", f"{PLOT_FOLDER}/confusion-*.png"),
-    *ENDPOINT_FILES,
+    *(*ENDPOINT_FILES, GRAPH_FILE, AGREEMENT_FILE),
 )
 
 
@@ -51,10 +52,7 @@ def save_sentence_transformers_files(
             {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
             for index, (path, kind) in enumerate(modules)
         ],
-        "sentence_bert_config.json": {
-            "max_seq_length": min(tokenizer.model_max_length, model.config.max_tokens),
-            "do_lower_case": False,
-        },
+        "sentence_bert_config.json": {"max_seq_length": tokenizer.model_max_length, "do_lower_case": False},
         "config_sentence_transformers.json": {"similarity_fn_name": "cosine"},
         "1_Pooling/config.json": {
             "word_embedding_dimension": model.config.hidden_size,

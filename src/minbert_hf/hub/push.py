@@ -12,6 +12,7 @@ from huggingface_hub import CommitOperationAdd, HfApi, ModelCard, get_token
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
+from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.hub.card import for_repo, write_card
 from minbert_hf.hub.export import record_of, write_stock_repos
 from minbert_hf.hub.folder import CARD_FILE, published_files, save_model
@@ -33,20 +34,27 @@ def push(model: str | Path, repo: str, public: bool = False, exports: bool = Fal
     predictor, record = Predictor.from_pretrained(model, device="cpu"), record_of(model)
     retry = shlex.join(["minbert", "push", str(model), repo, *["--public"] * public, *["--exports"] * exports])
     with tempfile.TemporaryDirectory() as temporary:
-        # Built anew, so that nothing but the model's own files can be sent.
         main = Path(temporary, "main")
-        save_model(predictor.model, predictor.tokenizer, main)
-        write_card(predictor, record, main)
-        for path in published_files(Path(model)):
-            if path.name == CARD_FILE or path.suffix == ".png":  # the author may have edited the card
-                target = main / path.relative_to(model)
-                target.parent.mkdir(exist_ok=True)
-                shutil.copyfile(path, target)
+        _assemble(Path(model), predictor, record, main)
         stock = write_stock_repos(predictor, record, Path(temporary, "stock")) if exports else []
         folders = {repo: main} | {f"{repo}-{folder.name}": folder for folder in stock}
         with _hub_errors("The push failed", f" The model is unchanged. To try again: {retry}"):
             require_token()
             return [_upload(folder, name, public) for name, folder in folders.items()]
+
+
+def _assemble(source: Path, predictor: Predictor, record: RunRecord | None, target: Path) -> None:
+    """Build the repo anew, so that nothing but the model's own files can be sent. The author's card is kept."""
+    kept = published_files(source)
+    if not (predictor.config.onnx and kept):
+        save_model(predictor.torch_model("be pushed from another repo"), predictor.tokenizer, target)
+        kept = [path for path in kept if path.name == CARD_FILE or path.suffix == ".png"]
+        if source / CARD_FILE not in kept:
+            write_card(predictor, record, target)
+    for path in kept:
+        copy = target / path.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
 
 
 def require_token() -> None:
@@ -65,7 +73,8 @@ def claim_repo(repo: str, public: bool) -> None:
 def _upload(folder: Path, repo: str, public: bool) -> str:
     api = HfApi()
     url = api.create_repo(repo, private=not public, exist_ok=True)  # a bare name gets the user's namespace
-    for_repo(ModelCard.load(folder / CARD_FILE), url.repo_id).save(folder / CARD_FILE)
+    if (card := folder / CARD_FILE).exists():
+        for_repo(ModelCard.load(card), url.repo_id).save(card)
     files = [CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in published_files(folder)]
     api.create_commit(url.repo_id, files, commit_message="Upload the model")
     logger.info(f"Pushed to {url}")

@@ -39,7 +39,7 @@ def serve(predictor: Predictor, port: int | None, open_browser: bool) -> None:
 
 
 def build_page(predictor: Predictor, results_folder: Path) -> gr.Blocks:
-    predictor.model.config.get_task()  # a bare encoder has nothing to show
+    predictor.task()  # a bare encoder has nothing to show
     with gr.Blocks(title="minBERT", analytics_enabled=False, delete_cache=(3600, 3600)) as page:
         gr.Markdown("# minBERT")
         for task in predictor.tasks.values():

@@ -104,7 +104,7 @@ def write_embeddings(predictor: Predictor, rows: InputRows, output: Path, normal
         added = {"embedding": pa.list_(pa.float32())}
         rows.write(output, added, ((cells, [vector.tolist()]) for cells, vector in answered))
         return
-    header = {"descr": "<f4", "fortran_order": False, "shape": (rows.count, predictor.model.config.hidden_size)}
+    header = {"descr": "<f4", "fortran_order": False, "shape": (rows.count, predictor.config.hidden_size)}
     with staged_file(output.resolve()) as path, path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         file.writelines(vector.astype("<f4").tobytes() for _, vector in answered)

@@ -24,7 +24,7 @@ class MultitaskPipeline(Pipeline):
 
     def __call__(self, inputs: Any, task: str | None = None, batch_size: int | None = None) -> list[dict[str, Any]]:
         """All inputs go to the predictor together: it batches by tokens, so `batch_size` has no effect."""
-        name = self.predictor.model.config.get_task(task).name
+        name = self.predictor.task(task).name
         return self.postprocess(self._forward(self.preprocess(inputs, name), name))
 
     def _sanitize_parameters(self, **unknown: Any) -> tuple[dict, dict, dict]:

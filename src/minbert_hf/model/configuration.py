@@ -11,7 +11,7 @@ from .tasks import Task
 ENCODER_TYPES = ("bert", "roberta", "xlm-roberta")
 # Entries of a stock config that describe its own head or code.
 STOCK_ONLY = ("id2label", "label2id", "problem_type", "auto_map", "gradient_checkpointing", "sentence_transformers")
-OURS_ONLY = ("sep_token_id", "encoder_type", "tasks", "task", "caveat")
+OURS_ONLY = ("sep_token_id", "encoder_type", "tasks", "task", "caveat", "onnx")
 
 
 class MinBertConfig(PreTrainedConfig):
@@ -23,6 +23,7 @@ class MinBertConfig(PreTrainedConfig):
         tasks: One entry per head, with the fields of `Task`.
         task: The task that answers when a call names none; the first by default.
         caveat: What a reader of this model's scores must know.
+        onnx: In an ONNX export, the precision of its graph.
     """
 
     model_type = "minbert"
@@ -45,6 +46,7 @@ class MinBertConfig(PreTrainedConfig):
     tasks: list[Any] = field(default_factory=list)
     task: str | None = None
     caveat: str | None = None
+    onnx: str | None = None
 
     @classmethod
     def get_config_dict(cls, name: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:

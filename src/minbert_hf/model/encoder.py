@@ -10,7 +10,8 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from .configuration import MinBertConfig
 from .dropout import Dropout, dropout
-from .packing import PackedInput, Packing
+from .linear import Linear
+from .packing import Grids, PackedInput, Packing
 
 
 class Embeddings(nn.Module):
@@ -33,35 +34,44 @@ class SelfAttention(nn.Module):
         super().__init__()
         self.heads = config.num_attention_heads
         self.dropout_rate = config.attention_probs_dropout_prob
-        self.query = nn.Linear(config.hidden_size, config.hidden_size)
-        self.key = nn.Linear(config.hidden_size, config.hidden_size)
-        self.value = nn.Linear(config.hidden_size, config.hidden_size)
+        self.query = Linear(config.hidden_size, config.hidden_size)
+        self.key = Linear(config.hidden_size, config.hidden_size)
+        self.value = Linear(config.hidden_size, config.hidden_size)
 
     def forward(
-        self, asking: Tensor, hidden: Tensor, packing: Packing, first_only: bool, keep_weights: bool
+        self, asking: Tensor, asking_grids: Grids, hidden: Tensor, packing: Packing, keep_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
-        """The tokens in `asking`, which are all or the first of each sequence, attend to those in `hidden`."""
-        asking_grids = packing.firsts if first_only else packing.tokens
-        queries = asking_grids.spread(self.query(asking).unflatten(1, (self.heads, -1)))
-        keys = packing.tokens.spread(self.key(hidden).unflatten(1, (self.heads, -1)))
-        values = packing.tokens.spread(self.value(hidden).unflatten(1, (self.heads, -1)))
+        """The tokens in `asking`, which are some or all of those in `hidden`, attend to those in `hidden`."""
+        query, key, value = self.query(asking), self.key(hidden), self.value(hidden)
+        queries = self._by_head(query, asking_grids)
+        keys, values = self._by_head(key, packing.tokens), self._by_head(value, packing.tokens)
         rate = self.dropout_rate if self.training else 0.0
+        with torch.autocast("cpu", enabled=False):
+            grids = zip(queries, keys, values, packing.masks, strict=True)
+            contexts, weights = zip(*(attend(*grid, rate, keep_weights) for grid in grids), strict=True)
+        return asking_grids.collect([context.to(value.dtype) for context in contexts]), weights[0]
 
-        contexts = []
-        for query, key, value, mask in zip(queries, keys, values, packing.masks, strict=True):
-            if keep_weights or (rate and query.is_cpu):  # fused kernels hide the weights, and the CPU's has no dropout
-                scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5).add_(torch.where(mask, 0.0, -torch.inf))
-                weights = dropout(scores.softmax(-1), rate)  # (sequences, heads, width, width)
-                contexts.append(weights @ value)
-            else:
-                contexts.append(F.scaled_dot_product_attention(query, key, value, mask, rate))
-        return asking_grids.collect(contexts), weights * mask.mT if keep_weights else None
+    def _by_head(self, rows: Tensor, grids: Grids) -> list[Tensor]:
+        parts = grids.spread(rows.unflatten(1, (self.heads, -1)))
+        # A CPU's half-precision kernels are up to three times slower than float32 on such small products.
+        return [part.float() for part in parts] if rows.is_cpu and rows.dtype.itemsize < 4 else parts
+
+
+def attend(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float, keep_weights: bool
+) -> tuple[Tensor, Tensor | None]:
+    """Attention within one grid of (sequences, heads, width, size)."""
+    if not keep_weights and not (rate and query.is_cpu):  # fused kernels hide the weights; the CPU's has no dropout
+        return F.scaled_dot_product_attention(query, key, value, mask, rate), None
+    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5).add_(torch.where(mask, 0.0, -torch.inf))
+    weights = dropout(scores.softmax(-1), rate)  # (sequences, heads, width, width)
+    return weights @ value, weights * mask.mT if keep_weights else None
 
 
 class AddAndNorm(nn.Module):
     def __init__(self, config: MinBertConfig, input_size: int) -> None:
         super().__init__()
-        self.dense = nn.Linear(input_size, config.hidden_size)
+        self.dense = Linear(input_size, config.hidden_size)
         self.dropout = Dropout(config.hidden_dropout_prob)
         self.LayerNorm = nn.LayerNorm(config.hidden_size, eps=config.layer_norm_eps)
 
@@ -72,7 +82,7 @@ class AddAndNorm(nn.Module):
 class Dense(nn.Module):
     def __init__(self, input_size: int, output_size: int, activation: str) -> None:
         super().__init__()
-        self.dense = nn.Linear(input_size, output_size)
+        self.dense = Linear(input_size, output_size)
         self.activation = ACT2FN[activation]
 
     def forward(self, hidden: Tensor) -> Tensor:
@@ -89,16 +99,19 @@ class Layer(GradientCheckpointingLayer):
         self.output = AddAndNorm(config, config.intermediate_size)
 
     def forward(
-        self, hidden: Tensor, packing: Packing, first_only: bool, keep_weights: bool
+        self, hidden: Tensor, packing: Packing, is_last: bool, keep_weights: bool
     ) -> tuple[Tensor, Tensor | None]:
-        asking = hidden.index_select(0, packing.starts) if first_only else hidden
-        context, weights = self.attention["self"](asking, hidden, packing, first_only, keep_weights)
+        """The last layer computes its query and feed-forward only for the outputs that are wanted."""
+        asking, grids = hidden, packing.tokens
+        if is_last and packing.outputs.rows is not None:
+            asking, grids = hidden.index_select(0, packing.outputs.rows), packing.outputs.grids
+        context, weights = self.attention["self"](asking, grids, hidden, packing, keep_weights)
         attended = self.attention["output"](context, asking)
         return self.output(self.intermediate(attended), attended), weights
 
 
 class Encoded(NamedTuple):
-    last: Tensor  # (tokens, hidden), or (sequences, hidden) if only first tokens were asked for
+    last: Tensor  # (outputs, hidden)
     states: tuple[Tensor, ...]  # the embeddings and each layer's output, if asked for
     weights: tuple[Tensor, ...]  # each layer's attention weights, if asked for
 
@@ -108,13 +121,16 @@ class Encoder(nn.Module):
         super().__init__()
         self.layer = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
 
-    def forward(
-        self, hidden: Tensor, packing: Packing, first_only: bool, keep_states: bool, keep_weights: bool
-    ) -> Encoded:
-        """With `first_only`, the last layer computes its query and feed-forward for `[CLS]` alone."""
+    def compile_blocks(self) -> None:
+        """`torch.compile` what works token by token. Attention stays eager: its number of grids changes by batch."""
+        for block in self.layer.modules():
+            if isinstance(block, AddAndNorm | Dense):
+                block.compile(dynamic=True)
+
+    def forward(self, hidden: Tensor, packing: Packing, keep_states: bool, keep_weights: bool) -> Encoded:
         states, all_weights = [hidden] if keep_states else [], []
         for depth, layer in enumerate(self.layer, start=1):
-            hidden, weights = layer(hidden, packing, first_only and depth == len(self.layer), keep_weights)
+            hidden, weights = layer(hidden, packing, depth == len(self.layer), keep_weights)
             if keep_states:
                 states.append(hidden)
             if keep_weights:

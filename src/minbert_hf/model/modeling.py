@@ -1,11 +1,8 @@
 """The encoder and the multitask model, as transformers models."""
 
-from functools import partial
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPooling, SequenceClassifierOutput
 from transformers.utils import can_return_tuple
@@ -13,7 +10,7 @@ from transformers.utils import can_return_tuple
 from .configuration import MinBertConfig
 from .encoder import Dense, Embeddings, Encoded, Encoder
 from .heads import CosineHead, Head, task_loss
-from .packing import PackedInput, Packing, positions_within, unpack
+from .packing import PackedInput, Packing, unpack
 from .padded import PaddedInput
 from .pretrained import MinBertPreTrainedModel
 from .sequences import Sequences
@@ -68,33 +65,20 @@ class MinBertModel(MinBertPreTrainedModel):
             self.config.output_attentions if attentions is None else attentions,
         )
 
-    def pack(self, sequences: Sequences) -> PackedInput:
-        config = self.config
-        has_types = config.type_vocab_size > 1 and config.sep_token_id is not None
-        to_device = partial(torch.as_tensor, dtype=torch.long, device=self.device)
-        return PackedInput(
-            tokens=to_device(sequences.ids),
-            types=to_device(sequences.segments(config.separator) if has_types else np.zeros_like(sequences.ids)),
-            positions=to_device(positions_within(sequences.lengths, config.first_position)),
-            packing=Packing.by_length(sequences.lengths, self.device),
-        )
-
-    def encode(
-        self, batch: PackedInput, first_only: bool = False, keep_states: bool = False, keep_weights: bool = False
-    ) -> Encoded:
-        return self.encoder(self.embeddings(batch), batch.packing, first_only, keep_states, keep_weights)
+    def encode(self, batch: PackedInput, keep_states: bool = False, keep_weights: bool = False) -> Encoded:
+        return self.encoder(self.embeddings(batch), batch.packing, keep_states, keep_weights)
 
     def pool(self, hidden: Tensor, packing: Packing, pooling: Pooling) -> Tensor:
-        """(tokens, hidden), or first tokens alone -> (sequences, hidden)."""
+        """(outputs, hidden) -> (sequences, hidden)."""
         if pooling == "mean":
-            return packing.mean(hidden)
-        first = hidden if len(hidden) == len(packing.starts) else hidden.index_select(0, packing.starts)
+            return packing.outputs.mean(hidden)
+        first = packing.outputs.firsts(hidden)
         return self.pooler(first) if pooling == "pooler" else first
 
     def vectors(self, sequences: Sequences, pooling: Pooling) -> Tensor:
         """(sequences, hidden), with no padded tensor on the way."""
-        batch = self.pack(sequences)
-        return self.pool(self.encode(batch, first_only=pooling != "mean").last, batch.packing, pooling)
+        batch = PackedInput.of(sequences, self.config, self.device, first_only=pooling != "mean")
+        return self.pool(self.encode(batch).last, batch.packing, pooling)
 
 
 class MinBertForMultitask(MinBertPreTrainedModel):
@@ -141,9 +125,8 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         padded = PaddedInput.of(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds)
         padded = padded.for_task(spec, self.config)
         keep_states, keep_weights = self.bert.extras_wanted(output_hidden_states, output_attentions)
-        batch = padded.pack(self.config, keep_layout=keep_weights)
-        first_only = spec.pooling != "mean" and not keep_states and not keep_weights
-        encoded = self.bert.encode(batch, first_only, keep_states, keep_weights)
+        batch = padded.pack(self.config, keep_weights, first_only=spec.pooling != "mean" and not keep_states)
+        encoded = self.bert.encode(batch, keep_states, keep_weights)
         logits = self.head(spec)(self.bert.pool(encoded.last, batch.packing, spec.pooling))
         return SequenceClassifierOutput(
             loss=None if labels is None else task_loss(spec, logits, labels),
@@ -155,9 +138,12 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         """What the encoder reads for these rows: a siamese task's pairs come apart."""
         return rows.split_pairs(self.config.separator) if task.siamese else rows
 
+    def vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
+        return self.bert.vectors(texts, pooling)
+
     def logits(self, task: Task, rows: Sequences) -> Tensor:
         """(rows, outputs), with no padded tensor on the way."""
-        return self.head(task)(self.bert.vectors(self.texts_of(task, rows), task.pooling))
+        return self.head(task)(self.vectors(self.texts_of(task, rows), task.pooling))
 
 
 def head_key(task_name: str) -> str:

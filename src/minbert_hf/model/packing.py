@@ -6,16 +6,20 @@ similar-length sequences. All indices are computed here, once per batch and on t
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .sequences import ranges
+from .configuration import MinBertConfig
+from .sequences import Sequences, ranges
 
 EMPTY = -1  # a grid slot that holds no token
 MAX_STRETCH = 1.5  # a grid pads no sequence to more than this many times its length,
 MIN_WIDTH = 16  # unless it is so narrow that another attention call would cost more than the padding
+
+FirstOnly = bool | np.ndarray  # for all sequences or for each: whether only the first token's output is wanted
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Grids:
 
     def spread(self, rows: Tensor) -> list[Tensor]:
         """(rows, heads, size) -> one (sequences, heads, width, size) per grid."""
-        parts = rows.index_select(0, self.row_of_slot).split([count * width for count, width in self.shapes])
+        slots = rows.index_select(0, self.row_of_slot)
+        parts = [slots] if len(self.shapes) == 1 else slots.split([count * width for count, width in self.shapes])
         return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def collect(self, grids: Sequence[Tensor]) -> Tensor:
@@ -45,48 +50,69 @@ class Grids:
 
 
 @dataclass(frozen=True)
+class Outputs:
+    """The rows that the last layer computes: of each sequence all tokens, or the first alone."""
+
+    rows: Tensor | None  # (outputs,) their places among the tokens; None if they are all
+    grids: Grids  # with the sequences in the same grids as the tokens
+    owners: Tensor  # (outputs,) the sequence of each
+    counts: Tensor  # (sequences,) how many outputs each has
+
+    def firsts(self, hidden: Tensor) -> Tensor:
+        """(outputs, hidden) -> (sequences, hidden)."""
+        return hidden.index_select(0, self.counts.cumsum(0) - self.counts)
+
+    def mean(self, hidden: Tensor) -> Tensor:
+        """(outputs, hidden) -> (sequences, hidden), summed in float32."""
+        sums = hidden.new_zeros(len(self.counts), hidden.shape[1], dtype=torch.float32)
+        return (sums.index_add(0, self.owners, hidden.float()) / self.counts[:, None]).to(hidden.dtype)
+
+
+@dataclass(frozen=True)
 class Packing:
-    lengths: Tensor  # (sequences,)
-    starts: Tensor  # (sequences,) the row of each first token
-    owners: Tensor  # (tokens,) the sequence of each row
-    tokens: Grids  # all tokens
-    firsts: Grids  # only first tokens, with the sequences in the same grids
+    tokens: Grids
     masks: list[Tensor]  # (sequences, 1, 1, width) per grid; true for real tokens
+    outputs: Outputs
 
     @classmethod
-    def by_length(cls, lengths: np.ndarray, device: torch.device) -> "Packing":
+    def by_length(
+        cls, lengths: np.ndarray, device: torch.device, first_only: FirstOnly = False, stretch: float = MAX_STRETCH
+    ) -> "Packing":
         """Group sequences of similar length, so that one long sequence does not widen the grid of all."""
-        starts = lengths.cumsum() - lengths
-        remaining, grids = np.argsort(-lengths, kind="stable"), []
+        remaining, groups = np.argsort(-lengths, kind="stable"), []
         while len(remaining):
             width = lengths[remaining[0]]
-            fits = (lengths[remaining] * MAX_STRETCH >= width) | (width <= MIN_WIDTH)
-            members, remaining = remaining[fits], remaining[~fits]
-            columns = np.arange(width)
-            grids.append(np.where(columns < lengths[members, None], starts[members, None] + columns, EMPTY))
-        return cls._of(lengths, grids, device)
+            fits = (lengths[remaining] * stretch >= width) | (width <= MIN_WIDTH)
+            groups.append(remaining[fits])
+            remaining = remaining[~fits]
+        counts = np.where(first_only, 1, lengths)
+        grids, output_grids = ([grid_of(sizes, group) for group in groups] for sizes in (lengths, counts))
+        return cls._of(lengths, grids, counts, output_grids, device)
 
     @classmethod
     def as_padded(cls, mask: np.ndarray, device: torch.device) -> "Packing":
         """One grid in the caller's own layout, for attention weights that line up with the input."""
-        return cls._of(mask.sum(1), [np.where(mask, mask.cumsum().reshape(mask.shape) - 1, EMPTY)], device)
+        lengths, grids = mask.sum(1), [np.where(mask, mask.cumsum().reshape(mask.shape) - 1, EMPTY)]
+        return cls._of(lengths, grids, lengths, grids, device)
 
     @classmethod
-    def _of(cls, lengths: np.ndarray, grids: list[np.ndarray], device: torch.device) -> "Packing":
-        owners = np.repeat(np.arange(len(lengths)), lengths)
-        return cls(
-            lengths=torch.as_tensor(lengths, device=device),
-            starts=torch.as_tensor(lengths.cumsum() - lengths, device=device),
-            owners=torch.as_tensor(owners, device=device),
-            tokens=Grids.of(grids, device),
-            firsts=Grids.of([owners[grid.max(1, keepdims=True)] for grid in grids], device),
-            masks=[torch.as_tensor(grid != EMPTY, device=device)[:, None, None] for grid in grids],
+    def _of(
+        cls,
+        lengths: np.ndarray,
+        grids: list[np.ndarray],
+        counts: np.ndarray,
+        output_grids: list[np.ndarray],
+        device: torch.device,
+    ) -> "Packing":
+        to_device = partial(torch.as_tensor, device=device)
+        tokens, wants_all = Grids.of(grids, device), (counts == lengths).all()
+        outputs = Outputs(
+            rows=None if wants_all else to_device(ranges(lengths.cumsum() - lengths, counts)),
+            grids=tokens if wants_all else Grids.of(output_grids, device),
+            owners=to_device(np.repeat(np.arange(len(counts)), counts)),
+            counts=to_device(counts),
         )
-
-    def mean(self, hidden: Tensor) -> Tensor:
-        """(tokens, hidden) -> (sequences, hidden), summed in float32."""
-        sums = hidden.new_zeros(len(self.lengths), hidden.shape[1], dtype=torch.float32)
-        return (sums.index_add(0, self.owners, hidden.float()) / self.lengths[:, None]).to(hidden.dtype)
+        return cls(tokens, [to_device(grid != EMPTY)[:, None, None] for grid in grids], outputs)
 
 
 @dataclass(frozen=True)
@@ -98,9 +124,29 @@ class PackedInput:
     positions: Tensor  # (tokens,)
     packing: Packing
 
+    @classmethod
+    def of(
+        cls,
+        texts: Sequences,
+        config: MinBertConfig,
+        device: torch.device,
+        first_only: FirstOnly = False,
+        stretch: float = MAX_STRETCH,
+    ) -> "PackedInput":
+        has_types = config.type_vocab_size > 1 and config.sep_token_id is not None
+        to_device = partial(torch.as_tensor, dtype=torch.long, device=device)
+        return cls(
+            tokens=to_device(texts.ids),
+            types=to_device(texts.segments(config.separator) if has_types else np.zeros_like(texts.ids)),
+            positions=to_device(ranges(np.full_like(texts.lengths, config.first_position), texts.lengths)),
+            packing=Packing.by_length(texts.lengths, device, first_only, stretch),
+        )
 
-def positions_within(lengths: np.ndarray, first: int) -> np.ndarray:
-    return ranges(np.full_like(lengths, first), lengths)
+
+def grid_of(lengths: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """(members, longest) the packed rows of these sequences."""
+    starts, columns = lengths.cumsum() - lengths, np.arange(lengths[members].max())
+    return np.where(columns < lengths[members, None], starts[members, None] + columns, EMPTY)
 
 
 def unpack(rows: Tensor, mask: Tensor) -> Tensor:

@@ -75,17 +75,20 @@ class PaddedInput:
             padded = replace(padded, positions=padded.mask.cumsum(1) - 1 + config.first_position)
         return padded
 
-    def pack(self, config: MinBertConfig, keep_layout: bool) -> PackedInput:
+    def pack(self, config: MinBertConfig, keep_layout: bool, first_only: bool = False) -> PackedInput:
         device, lengths = self.tokens.device, self.host_mask.sum(1)
         positions = self._stock_positions(config) if self.positions is None else self.positions
         positions = positions.expand(self.mask.shape)[self.mask]
         if positions.max() >= config.max_position_embeddings:
             raise MinBertError(f"The model reads at most {config.max_tokens} tokens. Tokenize with truncation=True.")
+        packing = (
+            Packing.as_padded(self.host_mask, device) if keep_layout else Packing.by_length(lengths, device, first_only)
+        )
         return PackedInput(
             tokens=self.tokens[self.mask],
             types=torch.zeros_like(positions) if self.types is None else self.types.expand(self.mask.shape)[self.mask],
             positions=positions,
-            packing=Packing.as_padded(self.host_mask, device) if keep_layout else Packing.by_length(lengths, device),
+            packing=packing,
         )
 
     def _stock_positions(self, config: MinBertConfig) -> Tensor:

@@ -1,16 +1,20 @@
 """Texts in, answers out."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
+from .configuration import MinBertConfig
 from .errors import MinBertError
+from .graph import GraphModel
 from .modeling import MinBertForMultitask
 from .sequences import Sequences
 from .tasks import Pooling, Task
@@ -28,15 +32,20 @@ class Predictor:
     """Serves every task of a model, and its embeddings. Results come in the order of the inputs."""
 
     def __init__(
-        self, model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None
+        self,
+        model: MinBertForMultitask | GraphModel,
+        tokenizer: PreTrainedTokenizerBase,
+        batch_tokens: int | None = None,
     ) -> None:
         if batch_tokens is not None and batch_tokens < 1:
             raise MinBertError("`batch_tokens` must be at least 1.")
-        self.model = model.eval()
+        self.model = model if isinstance(model, GraphModel) else model.eval()
+        self.config: MinBertConfig = model.config
         self.tokenizer = tokenizer
-        model.config.sep_token_id = tokenizer.sep_token_id  # a stock backbone's config does not name it
+        self.tasks = self.config.all_tasks()
+        self.config.sep_token_id = tokenizer.sep_token_id  # a stock backbone's config does not name it
         self.batch_tokens = batch_tokens or (CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS)
-        self._tokenize = RowTokenizer(tokenizer, model.config.max_tokens)
+        self._tokenize = RowTokenizer(tokenizer, self.config.max_tokens)
         self._told_of_truncation = False
 
     @classmethod
@@ -44,42 +53,52 @@ class Predictor:
         cls, name: str | Path, device: str | None = None, batch_tokens: int | None = None, **hub_options: Any
     ) -> Self:
         """Load a folder or a Hub repo, onto the GPU if there is one. `hub_options` are `revision`, `token` and such."""
-        model = MinBertForMultitask.from_pretrained(name, **hub_options)
-        try:
-            model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
-        except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without the device
-            raise MinBertError(f"Cannot use the device {device!r}: {error}") from None
-        return cls(model, load_tokenizer(name, model, **hub_options), batch_tokens)
-
-    @property
-    def tasks(self) -> dict[str, Task]:
-        return self.model.config.all_tasks()
+        config = MinBertConfig.from_pretrained(name, **hub_options)
+        if config.onnx:
+            if device not in (None, "cpu"):
+                raise MinBertError(f"An ONNX export runs on the CPU. For {device!r}, load the model that it came from.")
+            model = GraphModel.from_pretrained(name, config, **hub_options)
+        else:
+            model = _on_device(MinBertForMultitask.from_pretrained(name, **hub_options), device)
+        return cls(model, load_tokenizer(name, config, **hub_options), batch_tokens)
 
     @property
     def max_tokens(self) -> int:
         return self._tokenize.max_tokens
 
+    def task(self, name: str | None = None) -> Task:
+        """The task of this name, or the model's default."""
+        return self.tasks.get(name or "") or self.config.get_task(name)
+
+    def torch_model(self, purpose: str) -> MinBertForMultitask:
+        if isinstance(self.model, GraphModel):
+            raise MinBertError(f"An ONNX export cannot {purpose}. Name the model that it came from.")
+        return self.model
+
     def predict(self, task: str, inputs: Iterable[Any]) -> list[dict[str, Any]]:
         """For each text or pair, `label`, its probability `score` and all `probabilities`; or a regression `score`."""
-        return answers(self.model.config.get_task(task), self.logits(task, inputs))
+        return answers(self.task(task), self.logits(task, inputs))
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def logits(self, task: str, inputs: Iterable[Any]) -> np.ndarray:
         """(inputs, classes), or (inputs, 1) scores."""
-        spec = self.model.config.get_task(task)
+        spec = self.task(task)
         rows = self._tokens(inputs, spec.pair, f"Task {spec.name!r}")
         if not len(rows):
             return np.empty((0, spec.outputs), np.float32)
-        vectors, places = self._vectors(self.model.texts_of(spec, rows), spec.pooling)
-        head = self.model.head(spec)
-        logits = [head(vectors[part].to(self.model.device)).cpu() for part in places.split(2 * HEAD_BATCH_ROWS)]
-        return torch.cat(logits).numpy()
+        texts, places = (rows.split_pairs(self.config.separator) if spec.siamese else rows).distinct()
+        return self._logits(spec, texts, torch.from_numpy(places)).numpy()
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def embed(self, texts: Iterable[str], normalize: bool = False) -> np.ndarray:
         """(texts, hidden): the mean of each text's token vectors, scaled to length 1 with `normalize`."""
-        vectors, places = self._vectors(self._tokens(texts, False, "`embed`"), "mean")
-        return (F.normalize(vectors.float()) if normalize else vectors.float())[places].numpy()
+        distinct, places = self._tokens(texts, False, "`embed`").distinct()
+        vectors = self.encode(distinct, "mean")
+        return (F.normalize(vectors) if normalize else vectors).numpy()[places]
+
+    def encode(self, texts: Sequences, pooling: Pooling) -> Tensor:
+        """(texts, hidden) in float32, on the host."""
+        return self._in_batches(texts, partial(self.model.vectors, pooling=pooling), self.config.hidden_size)
 
     def _tokens(self, inputs: Iterable[Any], pair: bool, taker: str) -> Sequences:
         tokens, truncated = self._tokenize(as_rows(inputs, pair, taker))
@@ -88,29 +107,43 @@ class Predictor:
             logger.warning("Inputs of more than %d tokens are truncated to that length.", self.max_tokens)
         return tokens
 
-    def _vectors(self, texts: Sequences, pooling: Pooling) -> tuple[torch.Tensor, torch.Tensor]:
-        """One vector for each distinct text, on the host, and every text's place among them."""
-        distinct, places = texts.distinct()
-        return self.encode(distinct, pooling), torch.from_numpy(places)
+    def _logits(self, task: Task, texts: Sequences, places: Tensor) -> Tensor:
+        """`texts` are distinct. `places` finds each row among them, or each half of a siamese task's pairs."""
+        if task.siamese:
+            return self._logits_of_vectors(task, texts, places)
+        return self._in_batches(texts, partial(self.model.logits, task), task.outputs)[places]
+
+    def _logits_of_vectors(self, task: Task, texts: Sequences, places: Tensor) -> Tensor:
+        vectors, head, model = self.encode(texts, task.pooling), self.model.head(task), self.model
+        parts = places.split(2 * HEAD_BATCH_ROWS)
+        return torch.cat([head(vectors[part].to(model.device, model.dtype)).cpu() for part in parts])
 
     @torch.no_grad()
-    def encode(self, texts: Sequences, pooling: Pooling) -> torch.Tensor:
-        """(texts, hidden) on the host, computed in batches of similar length."""
-        vectors = torch.empty(len(texts), self.model.config.hidden_size, dtype=self.model.dtype)
+    def _in_batches(self, texts: Sequences, compute: Callable[[Sequences], Tensor], width: int) -> Tensor:
+        results = torch.empty(len(texts), width)
         for batch in texts.batches(self.batch_tokens):
-            vectors[batch] = self.model.bert.vectors(texts[batch], pooling).to(vectors)
-        return vectors
+            results[batch] = compute(texts[batch]).to(results)
+        return results
 
 
-def load_tokenizer(name: str | Path, model: MinBertForMultitask, **hub_options: Any) -> PreTrainedTokenizerBase:
+def _on_device(model: MinBertForMultitask, device: str | None) -> Any:
+    try:
+        return model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without the device
+        raise MinBertError(f"Cannot use the device {device!r}: {error}") from None
+
+
+def load_tokenizer(name: str | Path, config: MinBertConfig, **hub_options: Any) -> PreTrainedTokenizerBase:
+    """The tokenizer, held to the model's length."""
     problem = MinBertError(f"{name} has no tokenizer that fits the model. Save it with `tokenizer.save_pretrained`.")
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, **{"trust_remote_code": False} | hub_options)
     except ValueError as error:
         raise problem from error
     # Without its files, a tokenizer can load with nothing but special tokens and read every word as unknown.
-    if not len(tokenizer.all_special_ids) < len(tokenizer) <= model.config.vocab_size:
+    if not len(tokenizer.all_special_ids) < len(tokenizer) <= config.vocab_size:
         raise problem
+    tokenizer.model_max_length = min(tokenizer.model_max_length, config.max_tokens)
     return tokenizer
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
+import tokenizers
 from tokenizers import Regex, pre_tokenizers
 from tokenizers.models import Unigram
 from transformers import PreTrainedTokenizerBase
@@ -65,6 +66,10 @@ class RowTokenizer:
         self.max_tokens = min(max_tokens, tokenizer.model_max_length)
         self.first, self.separator = tokenizer.cls_token_id, tokenizer.sep_token_id
         self.between = [self.separator] * (tokenizer.num_special_tokens_to_add(pair=True) - 2)
+
+    def settings(self) -> str:
+        """All that decides the tokens."""
+        return f"{tokenizers.__version__} {self.max_tokens} {self.first} {self.between} {self.backend.to_str()}"
 
     def __call__(self, rows: Sequence[Row]) -> tuple[Sequences, int]:
         """The rows' tokens, and how many rows were cut to fit."""

@@ -10,6 +10,7 @@ import yaml
 from minbert_hf.model.errors import MinBertError, suggest
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+SAMPLE_FOLDER = Path(__file__).with_name("sample")
 BUDGET_KEYS = {"epochs", "rows"}
 
 Values = dict[str, Any]
@@ -65,6 +66,9 @@ def apply_layer(inherited: Values, layer: Values) -> Values:
         for budget in map(_entries, [*sources, *_entries(inherited.get("objectives")).values()]):
             for key in BUDGET_KEYS:
                 budget.pop(key, None)
+    losses = [_entries(objective).get("loss") for objective in _entries(layer.get("objectives")).values()]
+    if "simcse" in losses and inherited.get("dropout") == "0":  # its two views of a text would be the same
+        inherited = inherited | {"dropout": None}
     return _merged(inherited, layer)
 
 

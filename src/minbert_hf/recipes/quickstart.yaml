@@ -1,6 +1,6 @@
 # A small model in about a minute, on the sample that ships with the package.
 # A few hundred rows cannot teach an encoder to read pairs jointly, so the heads build on this backbone's embeddings.
-extends: base
+extends: course
 backbone: sentence-transformers/all-MiniLM-L6-v2
 notes: Trained on a small sample that a language model wrote and labelled. Its dev scores come from the same sample.
 sampling: proportional

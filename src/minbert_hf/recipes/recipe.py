@@ -37,6 +37,7 @@ class Recipe(Section):
 
     layers: PositiveInt | None = None
     freeze: Literal["auto", "nothing", "embeddings", "encoder"] | PositiveInt = "auto"
+    gradual_freeze: Annotated[float, Field(ge=0, lt=1)] = 0.0
     dropout: DropoutRate | None = None
     max_length: Annotated[int, Field(ge=8)] | None = None
 
@@ -49,6 +50,7 @@ class Recipe(Section):
     optimizer: Optimizer = Optimizer()
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     activation_checkpointing: bool = False
+    compile: bool = False
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
 
     evaluation: Evaluation = Evaluation()

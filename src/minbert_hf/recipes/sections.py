@@ -130,6 +130,8 @@ class TaskRecipe(Section):
 
     weight: PositiveFloat = 1.0
     class_weights: Literal["balanced"] | dict[str, PositiveFloat] | None = None
+    swap_pairs: bool = False
+    ordinal_smoothing: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     metric: Literal["accuracy", "f1", "macro_f1", "pearson", "spearman"] | None = None
     tune_threshold: bool = False
     examples: list[str | tuple[str, str]] | None = None

@@ -55,10 +55,10 @@ def load_model(
         if name not in inherited and task.head == "dense" and not task.siamese and dense is not None:
             dense.load_state_dict(model.bert.pooler.dense.state_dict())  # as a stock classifier starts
 
-    tokenizer = load_tokenizer(recipe.backbone, model, split_special_tokens=True)
+    tokenizer = load_tokenizer(recipe.backbone, config, split_special_tokens=True)
     if (recipe.max_length or 0) > config.max_tokens:
         raise MinBertError(f"`max_length` is {recipe.max_length}, but the backbone reads at most {config.max_tokens}.")
-    tokenizer.model_max_length = recipe.max_length or min(tokenizer.model_max_length, config.max_tokens)
+    tokenizer.model_max_length = recipe.max_length or tokenizer.model_max_length
     model.config.sep_token_id = tokenizer.sep_token_id
     if (name := recipe.backbone.rstrip("/").rpartition("/")[2]) in SAW_QUORA:
         model.config.caveat = (

@@ -7,7 +7,7 @@ from transformers import PreTrainedTokenizerBase
 from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.sequences import Sequences
-from minbert_hf.model.tasks import Pooling
+from minbert_hf.model.tasks import Pooling, Task
 
 Vectors = dict[tuple[Pooling, bytes], np.ndarray]
 
@@ -22,3 +22,6 @@ class RememberingPredictor(Predictor):
         if new := {key: row for row, key in enumerate(keys) if key not in self.vectors}:
             self.vectors |= zip(new, super().encode(texts[np.array([*new.values()])], pooling).numpy(), strict=True)
         return torch.from_numpy(np.stack([self.vectors[key] for key in keys]))
+
+    def _logits(self, task: Task, texts: Sequences, places: torch.Tensor) -> torch.Tensor:
+        return self._logits_of_vectors(task, texts, places)

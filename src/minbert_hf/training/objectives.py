@@ -46,6 +46,8 @@ class Supervised:
     labels: np.ndarray | None  # None: only the teacher speaks
     class_sets: np.ndarray | None = None  # (labels, classes) where a label stands for several classes
     class_weights: np.ndarray | None = None
+    swapped: Sequences | None = None  # the same pairs in the other order
+    ordinal_smoothing: float = 0.0
     teaching: Teaching | None = None
 
     @property
@@ -56,7 +58,11 @@ class Supervised:
         def loss(vectors: Tensor) -> Tensor:
             return self.row_losses(share.gather(model.head(self.task)(vectors)), share.batch).mean()
 
-        return Request(model.texts_of(self.task, self.tokens[share.rows]), self.task.pooling, loss)
+        rows = self.tokens[share.rows]
+        if self.swapped is not None:
+            swap = random.integers(2, size=len(share.batch))[share.places]
+            rows = Sequences.concatenate([rows, self.swapped[share.rows]])[np.arange(len(rows)) + swap * len(rows)]
+        return Request(model.texts_of(self.task, rows), self.task.pooling, loss)
 
     def row_losses(self, logits: Tensor, rows: np.ndarray) -> Tensor:
         if self.teaching is None:
@@ -71,10 +77,21 @@ class Supervised:
         if self.class_sets is not None:  # any class of the set is right: the loss is on their total probability
             allowed = torch.as_tensor(self.class_sets[labels.astype(int)], device=logits.device)
             return -logits.log_softmax(1).masked_fill(~allowed, -torch.inf).logsumexp(1)
-        losses = task_loss(self.task, logits, logits.new_tensor(labels), reduction="none")
+        if self.ordinal_smoothing:
+            targets = ordinal_targets(labels, self.task.outputs, self.ordinal_smoothing)
+            losses = F.cross_entropy(logits, logits.new_tensor(targets), reduction="none")
+        else:
+            losses = task_loss(self.task, logits, logits.new_tensor(labels), reduction="none")
         if self.class_weights is None:
             return losses
         return losses * logits.new_tensor(self.class_weights[labels.astype(int)])
+
+
+def ordinal_targets(labels: np.ndarray, classes: int, smoothing: float) -> np.ndarray:
+    """(rows, classes) probabilities: each neighbour of the right class gets half of `smoothing`."""
+    distances = np.abs(np.arange(classes) - labels[:, None])
+    neighbours = (distances == 1) * smoothing / 2
+    return neighbours + (distances == 0) * (1 - neighbours.sum(1, keepdims=True))
 
 
 def distillation_loss(task: Task, logits: Tensor, teacher: Tensor, temperature: float) -> Tensor:

@@ -10,6 +10,7 @@ from transformers import PreTrainedTokenizerBase
 
 from minbert_hf.data.corpus import Corpus, build_corpus, read_sources
 from minbert_hf.data.examples import Examples
+from minbert_hf.data.fingerprints import fingerprints, read_seen
 from minbert_hf.data.plan import Plan
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.model.configuration import MinBertConfig
@@ -20,6 +21,7 @@ from minbert_hf.training.backbone import freeze, load_model
 from minbert_hf.training.frozen import RememberingPredictor, Vectors
 from minbert_hf.training.masked_lm import MaskedLanguageModel
 from minbert_hf.training.objectives import Supervised, Teaching
+from minbert_hf.training.precision import choose_dtype
 from minbert_hf.training.streams import Stream, StreamBuilder
 from minbert_hf.training.teacher import Teacher
 
@@ -35,6 +37,7 @@ class Prepared:
     dev: dict[str, Examples]
     train_samples: dict[str, Examples]
     record: RunRecord
+    seen: np.ndarray  # the fingerprints of the training rows
     frozen_vectors: Vectors | None
 
     def network(self) -> nn.ModuleDict:
@@ -47,6 +50,8 @@ class Prepared:
 def prepare(recipe: Recipe, device: torch.device) -> Prepared:
     raw = read_sources(recipe)
     config = MinBertConfig.from_pretrained(recipe.backbone)
+    if config.onnx:
+        raise MinBertError("An ONNX export cannot be trained. As `backbone`, name the model that it came from.")
     corpus = build_corpus(recipe, raw, config.all_tasks())
     model, tokenizer = load_model(recipe, config, corpus.tasks)
     is_frozen = freeze(model, recipe)
@@ -78,7 +83,19 @@ def prepare(recipe: Recipe, device: torch.device) -> Prepared:
         recipe=recipe.model_dump(mode="json"), sources=corpus.summaries, teacher_digest=teacher_digest, steps=len(plan)
     )
     dev = {name: rows.sample(recipe.evaluation.final_rows or len(rows), seed=0) for name, rows in corpus.dev.items()}
-    return Prepared(model, tokenizer, streams, plan, dev, train_samples, record, vectors if is_frozen else None)
+    seen = _seen(recipe, corpus, [rows for _, rows in drawn])
+    return Prepared(model, tokenizer, streams, plan, dev, train_samples, record, seen, vectors if is_frozen else None)
+
+
+def _seen(recipe: Recipe, corpus: Corpus, drawn: list[np.ndarray]) -> np.ndarray:
+    """The rows that the plan draws, all rows of a task that an objective reads, and those that the backbone saw."""
+    read_whole = {task for objective in recipe.objectives.values() for task in objective.tasks or recipe.tasks}
+    parts = [
+        fingerprints(part.examples.rows)[slice(None) if part.task.name in read_whole else rows]
+        for part, rows in zip(corpus.training, drawn, strict=True)
+    ]
+    inherited = read_seen(recipe.backbone)
+    return np.unique(np.concatenate(parts if inherited is None else [*parts, inherited]))
 
 
 def _add_teaching(
@@ -92,7 +109,7 @@ def _add_teaching(
             raise MinBertError(f"tasks.{part.name} has no labels, so it needs a teacher under `distillation`.")
     if spec is None:
         return None
-    teacher = Teacher(spec.teacher, device)
+    teacher = Teacher(spec.teacher, device, choose_dtype(recipe.precision, device))
     for name in taught:
         teacher.check(corpus.tasks[name])
     for part, (objective, rows) in zip(corpus.training, drawn, strict=True):

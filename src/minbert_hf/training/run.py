@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from minbert_hf.data.fingerprints import write_seen
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.hub.card import write_card
 from minbert_hf.hub.push import claim_repo, push, require_token
@@ -44,6 +45,8 @@ def _start(recipe: Recipe, folder: RunFolder, processes: Processes) -> Prepared:
     prepared.record = folder.open(recipe, prepared.record)
     if prepared.record.finished:
         logger.info(f"{folder.path} already holds the finished run of this recipe.")
+    else:
+        write_seen(folder.path, prepared.seen)
     return prepared
 
 

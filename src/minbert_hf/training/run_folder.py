@@ -18,7 +18,10 @@ from minbert_hf.training.checkpoints import Checkpoints
 
 LOCK_FILE, RECIPE_FILE, METRICS_FILE, LOG_FOLDER = ".lock", "recipe.yaml", "metrics.json", "logs"
 # These do not change the model. A file may move, as its rows are compared.
-FREE_TO_CHANGE = ("checkpoint", "trackers", "push", "license", "notes", "data_dir", "activation_checkpointing")
+FREE_TO_CHANGE = (
+    *("checkpoint", "trackers", "push", "license", "notes", "data_dir"),
+    *("activation_checkpointing", "compile"),
+)
 START_AGAIN = "Choose another --output, or pass --overwrite to replace that run."
 
 

@@ -10,17 +10,17 @@ from torch import Tensor, nn
 
 from minbert_hf.data.plan import Batch, deal
 from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.packing import PackedInput
 from minbert_hf.model.sequences import Sequences
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training.frozen import RememberingPredictor
 from minbert_hf.training.objectives import Request
-from minbert_hf.training.optimizer import build_optimizer, rate_factor
+from minbert_hf.training.optimizer import build_optimizer, follow_schedule
 from minbert_hf.training.pcgrad import without_conflicts
+from minbert_hf.training.precision import autocast, choose_dtype
 from minbert_hf.training.preparation import Prepared
 from minbert_hf.training.processes import Processes, Share
 from minbert_hf.training.state import State
-
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 Losses = list[tuple[Batch, Tensor]]
 
@@ -34,9 +34,11 @@ class Stepper:
         self.network = prepared.network().to(processes.device)
         vectors = prepared.frozen_vectors
         self.frozen = None if vectors is None else RememberingPredictor(self.model, prepared.tokenizer, vectors)
-        self.optimizer = build_optimizer(self.network, self.model.config, recipe.optimizer, self.frozen is not None)
+        self.optimizer = build_optimizer(
+            self.network, self.model.config, recipe, len(self.plan), self.frozen is not None
+        )
         self.parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        self.dtype = choose_dtype(recipe.precision, processes)
+        self.dtype = choose_dtype(recipe.precision, processes.device, processes.accelerator.mixed_precision)
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.dtype == torch.float16)
         self.task_rows = Counter[str]()
         for stream in self.streams:
@@ -45,6 +47,8 @@ class Stepper:
             model = self.model  # the method has a new name in later versions of transformers
             (getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable)()
             model.disable_input_require_grads()  # it would send gradients down through frozen layers
+        if recipe.compile:
+            self.model.bert.encoder.compile_blocks()
 
     def __call__(self, state: State) -> None:
         seed, passes = [self.recipe.seed, state.step], self.plan.step(state.step)
@@ -53,6 +57,7 @@ class Stepper:
         random = np.random.default_rng(seed)
         if not self.network.training or not self.model.training:
             self.network.train()
+        follow_schedule(self.optimizer, state.step, self.recipe.optimizer)
         rows = Counter[str]()
         for batch in (batch for batches in passes for batch in batches):
             rows[self._group(batch)] += len(batch.rows)
@@ -77,7 +82,7 @@ class Stepper:
                 stream = self.streams[batch.stream]
                 owned = np.flatnonzero(deal(stream.supply.costs[batch.rows], loads) == self.processes.index)
                 requests.append(stream.objective.request(self.model, Share(batch.rows, owned, self.processes), random))
-            with torch.autocast(self.processes.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            with autocast(self.processes.device, self.dtype):
                 new = [
                     (batch, request.loss(vectors))
                     for batch, request, vectors in zip(batches, requests, self._encode(requests), strict=True)
@@ -113,15 +118,18 @@ class Stepper:
         bert = self.model.bert
         if self.frozen:
             return [self.frozen.encode(texts, pooling or "cls").to(bert.device) for texts, pooling, _ in requests]
-        batch = bert.pack(Sequences.concatenate([request.texts for request in requests]))
-        hidden = bert.encode(batch, first_only=all(request.pooling in ("cls", "pooler") for request in requests)).last
-        outputs, text, token = [], 0, 0
-        for texts, pooling, _ in requests:
+        first_only = [request.pooling in ("cls", "pooler") for request in requests]
+        all_texts = Sequences.concatenate([request.texts for request in requests])
+        sizes = [len(request.texts) for request in requests]
+        batch = PackedInput.of(all_texts, bert.config, bert.device, np.repeat(first_only, sizes))
+        hidden = bert.encode(batch).last
+        outputs, text, row = [], 0, 0
+        for (texts, pooling, _), only_first in zip(requests, first_only, strict=True):
             if pooling is None:
-                outputs.append(hidden[token : token + len(texts.ids)])
+                outputs.append(hidden[row : row + len(texts.ids)])
             else:
                 outputs.append(bert.pool(hidden, batch.packing, pooling)[text : text + len(texts)])
-            text, token = text + len(texts), token + len(texts.ids)
+            text, row = text + len(texts), row + len(texts if only_first else texts.ids)
         return outputs
 
     def _weight(self, batch: Batch, loss: Tensor, rows: Counter[str], state: State) -> float:
@@ -146,8 +154,6 @@ class Stepper:
         if spec.clip_norm and size > spec.clip_norm:
             nn.utils.clip_grads_with_norm_(self.parameters, spec.clip_norm, norm)
 
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * rate_factor(state.step, len(self.plan), spec)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -160,16 +166,6 @@ class Stepper:
 
 def gradients_of(parameters: Sequence[nn.Parameter]) -> list[Tensor]:
     return [parameter.grad for parameter in parameters if parameter.grad is not None]
-
-
-def choose_dtype(precision: str, processes: Processes) -> torch.dtype:
-    if precision != "auto":
-        return DTYPES[precision]
-    if processes.accelerator.mixed_precision in DTYPES:  # from `accelerate launch --mixed_precision`
-        return DTYPES[processes.accelerator.mixed_precision]
-    if processes.device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.float32
 
 
 def not_finite(what: str, groups: Sequence[str], step: int) -> MinBertError:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from transformers import PreTrainedTokenizerBase
 
+from minbert_hf.data.cache import Arrays, cached
 from minbert_hf.data.corpus import Corpus, TrainingSet
 from minbert_hf.data.plan import Supply
 from minbert_hf.model.errors import MinBertError
@@ -66,15 +67,26 @@ class StreamBuilder:
     def _tokens(self, name: str, rows: list[Row]) -> Sequences:
         if not rows:
             raise MinBertError(f"The objective {name!r} has no rows to train on.")
-        tokens, truncated = self.tokenize(rows)
+        tokens, truncated = self._tokenized(rows)
         if truncated:
             logger.info(f"{name}: {truncated:,} rows are truncated to {self.tokenize.max_tokens} tokens.")
         return tokens
 
+    def _tokenized(self, rows: list[Row]) -> tuple[Sequences, int]:
+        def compute() -> Arrays:
+            tokens, truncated = self.tokenize(rows)
+            return {"ids": tokens.ids, "lengths": tokens.lengths, "truncated": np.array([truncated])}
+
+        arrays = cached(compute, rows, RowTokenizer, self.tokenize.settings())
+        return Sequences(arrays["ids"], arrays["lengths"]), arrays["truncated"].item()
+
     def _supervised(self, part: TrainingSet) -> Supervised:
         labels = part.examples.labels if part.source.labelled else None
-        tokens = self._tokens(part.name, part.examples.rows)
-        return Supervised(part.task, tokens, labels, part.class_sets, self._class_weights(part.task))
+        task, rows, spec = part.task, part.examples.rows, self.recipe.tasks[part.task.name]
+        tokens = self._tokens(part.name, rows)
+        swapped = self._tokenized([row[::-1] for row in rows])[0] if spec.swap_pairs else None
+        weights = self._class_weights(task)
+        return Supervised(task, tokens, labels, part.class_sets, weights, swapped, spec.ordinal_smoothing)
 
     def _labelled(self, task: Task) -> list[TrainingSet]:
         parts = [part for part in self.corpus.training if part.task == task]
@@ -100,6 +112,8 @@ class StreamBuilder:
             return MaskedLanguageModel(
                 texts, head, spec.mask_rate, tokenizer.mask_token_id, tokenizer.all_special_ids, len(tokenizer)
             )
+        if self.recipe.dropout is None and not self.model.config.hidden_dropout_prob:
+            raise MinBertError(f"The objective {name!r} needs dropout, and the backbone has none. Set dropout=0.1.")
         return Contrastive(texts, np.arange(len(texts)).repeat(2).reshape(-1, 2), None, spec.pooling, spec.temperature)
 
     def _on_pairs(self, name: str, spec: ObjectiveRecipe) -> Objective:

@@ -22,6 +22,7 @@ ROWS_BETWEEN_POLLS = 256
 class Validator:
     def __init__(self, predictor: Predictor, recipe: Recipe, processes: Processes) -> None:
         self.predictor, self.recipe, self.processes = predictor, recipe, processes
+        self.model = predictor.torch_model("be trained")
         self.tasks = {name: predictor.tasks[name] for name in recipe.tasks}
         self.metric = {
             name: recipe.tasks[name].metric or metrics.main_metric(task) for name, task in self.tasks.items()
@@ -46,7 +47,7 @@ class Validator:
         logits = self._shared(partial(self.predictor.logits, name), dev.rows)
         if self.recipe.tasks[name].tune_threshold:
             margin = best_margin(logits[:, 1] - logits[:, 0], dev.labels, self.metric[name])
-            self.predictor.model.head(task).favour_second_class(margin)
+            self.model.head(task).favour_second_class(margin)
             logits[:, 1] += margin
             threshold = float(expit(-margin))
         values = metrics.task_metrics(task, logits, dev.labels)
@@ -62,7 +63,7 @@ class Validator:
     def _shared(
         self, predict: Callable[[list[Row]], np.ndarray], rows: list[Row], poll: Callable[[], object] = lambda: None
     ) -> np.ndarray:
-        self.predictor.model.eval()
+        self.model.eval()
         own, parts = slice(self.processes.index, None, self.processes.count), []
         size = ROWS_BETWEEN_POLLS * self.processes.count
         for start in range(0, len(rows), size):

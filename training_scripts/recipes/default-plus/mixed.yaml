@@ -1,3 +1,3 @@
 # The default recipe with all tasks in each step: what PCGrad needs, without PCGrad.
-extends: base
+extends: course
 sampling: mixed

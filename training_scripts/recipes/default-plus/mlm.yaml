@@ -1,4 +1,4 @@
 # The default recipe after further pre-training on the tasks' texts.
-extends: base
+extends: course
 objectives:
   mlm: {loss: mlm, when: before, rows: 30000}

@@ -1,4 +1,4 @@
 # The default recipe with unsupervised SimCSE on the tasks' texts.
-extends: base
+extends: course
 objectives:
   simcse: {loss: simcse, rows: 15000}

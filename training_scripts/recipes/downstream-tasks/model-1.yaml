@@ -1,6 +1,6 @@
 # "minBERT and Downstream Tasks" (Hong, Farah and Kalkat), Model 1: the baseline.
 # Our choice: a step adds up the losses of 8 rows of each task, and an epoch ends with the smallest set (6,040 rows).
-extends: base
+extends: course
 freeze: nothing
 sampling: mixed
 batch_size: 24

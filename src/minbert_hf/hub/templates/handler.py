@@ -42,7 +42,7 @@ class EndpointHandler:
                 raise ValueError('Ask for either "embed" or a "task".')
             texts = inputs if isinstance(inputs, list) else [inputs]
             return self.predictor.embed(limited(texts), parameters.get("normalize", False)).tolist()
-        task = self.predictor.model.config.get_task(parameters.get("task"))
+        task = self.predictor.task(parameters.get("task"))
         return self.predictor.predict(task.name, limited(task.as_batch(inputs)))
 
 

@@ -1,0 +1,7 @@
+# The most accurate reference model, and the teacher of `small`.
+extends: base
+backbone: FacebookAI/roberta-base
+optimizer: {lr: 5e-5}
+
+objectives:
+  embeddings: {epochs: 1}
