@@ -27,10 +27,10 @@ def recipe_of(backbone: str, data_dir: Path, epochs: float) -> Recipe:
 
 
 def shortened(data_dir: Path, folder: Path) -> Path:
-    """A copy of the course's folder with a sample of each file."""
+    """A copy of the course's folder with a sample of each labelled file."""
     folder.mkdir()
     for task in Recipe.load("course").tasks.values():
-        for source in task.sources().values():
+        for source in (task.train, task.dev):
             with (data_dir / source.course_file).open(newline="", encoding="utf-8") as file:
                 header, *rows = csv.reader(file, delimiter="\t")
             kept = random.Random(0).sample(rows, min(len(rows), ROWS))

@@ -119,6 +119,26 @@ def minbert(capsys):
     return run
 
 
+@pytest.fixture
+def course_folder(tmp_path):
+    """Tiny stand-ins with the names and columns of the course's files and the papers' extra sets."""
+    one, pair = ["sentence", "sentiment"], ["sentence1", "sentence2"]
+    layouts = {
+        **{f"ids-sst-{split}.csv": (one, range(5)) for split in ("train", "dev")},
+        **{f"ids-cfimdb-{split}.csv": (one, range(2)) for split in ("train", "dev")},
+        **{f"quora-{split}.csv": ([*pair, "is_duplicate"], [0.0, 1.0]) for split in ("train", "dev")},
+        **{f"sts-{split}.csv": ([*pair, "similarity"], [0, 2.5, 5]) for split in ("train", "dev")},
+        "SICK_train.txt": (["sentence_A", "sentence_B", "relatedness_score"], [1, 3.3, 5]),
+        "msr_paraphrase_train.txt": (["#1 String", "#2 String", "Quality"], range(2)),
+        "stackexchange-title-pairs.tsv": ([*pair, "is_duplicate"], range(2)),
+    }
+    for seed, (name, (header, labels)) in enumerate(layouts.items()):
+        texts = tiny.corpus(12, seed)["similarity"][1:]
+        rows = [[*row[: len(header) - 1], labels[n % len(labels)]] for n, row in enumerate(texts)]
+        tiny.write_csv(tmp_path / name, [header, *rows], delimiter="\t")
+    return tmp_path
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("MINBERT_TEST_DATA"):

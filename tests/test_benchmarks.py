@@ -49,6 +49,13 @@ def test_every_interface_and_objective_is_timed(benchmarks, backbones, tmp_path)
         assert min(map(min, figures)) > 0
 
 
+def test_time_to_quality_stops_at_the_first_budget_that_is_enough(benchmarks, backbones, course_folder, monkeypatch):
+    monkeypatch.setattr(benchmarks.quality, "OUR_EPOCHS", (1, 2))
+    stock, *ours = cells(benchmarks.quality.compare(str(backbones["bert"]), course_folder, course_folder, "cpu"))
+    assert [len(row[1].split(" / ")) for row in (stock, *ours)] == [3] * (1 + len(ours))
+    assert (len(ours) == 1) == (float(ours[0][2]) >= float(stock[2]))
+
+
 def test_a_ratio_is_the_median_of_the_rounds_ratios(benchmarks):
     result = benchmarks.harness.Result
     results = {"minbert": result([10, 20, 90], 1), "peer": result([5, 5, 30], 2)}

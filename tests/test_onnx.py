@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import tiny
@@ -58,6 +59,20 @@ def test_an_int8_answer_does_not_depend_on_its_batch(predictors):
     _, graph = predictors["int8"]
     alone = np.concatenate([graph.embed([text]) for text in tiny.TEXTS])
     assert graph.embed(tiny.TEXTS) == pytest.approx(alone, abs=1e-5)
+
+
+def test_threads_with_whole_batches_answer_in_order(folders, predictors, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    threaded, texts = Predictor.from_pretrained(folders["fp32"][1], batch_tokens=16), tiny.corpus(60, 0)["sentiment"]
+    texts = [row[0] for row in texts]
+    assert threaded.embed(texts) == pytest.approx(predictors["fp32"][0].embed(texts), abs=1e-4)
+    assert "_one_thread_session" in vars(threaded.model)
+
+
+def test_the_kernels_for_older_cpus_give_the_same_answers(folders, predictors, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    careful = Predictor.from_pretrained(folders["int8"][1])
+    assert careful.embed(tiny.TEXTS) == pytest.approx(predictors["int8"][1].embed(tiny.TEXTS), abs=1e-5)
 
 
 def test_every_linear_layer_of_the_encoder_is_quantised(folders):

@@ -1,6 +1,9 @@
 """A model that was exported to ONNX, run by ONNX Runtime. `hub/onnx` writes what this file reads."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -18,6 +21,7 @@ from .tasks import Pooling, Task
 
 GRAPH_FILE = "model.onnx"
 CPU = torch.device("cpu")
+BATCHES_FOR_EACH_THREAD = 3  # with fewer, the last batches would leave most threads idle
 
 
 def graph_inputs(config: MinBertConfig, texts: Sequences, pooling: Pooling) -> dict[str, Tensor]:
@@ -44,25 +48,31 @@ def output_names(config: MinBertConfig) -> list[str]:
     return ["vectors", *(f"logits_{number}" for number in range(len(config.tasks)))]
 
 
+def open_session(file: str | Path, threads: int) -> Any:
+    try:
+        runtime = import_module("onnxruntime")  # by name, or transformers would demand it for every model
+    except ModuleNotFoundError:
+        raise MinBertError("An ONNX model needs ONNX Runtime: pip install onnxruntime") from None
+    options, cpu = runtime.SessionOptions(), torch.cpu.get_capabilities()
+    options.intra_op_num_threads = threads
+    if not (cpu.get("avx512_vnni") or cpu.get("avx_vnni")):  # without these, the fastest int8 kernels can overflow
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    try:
+        return runtime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no narrower class
+        raise MinBertError(f"Cannot load {file}: {error}") from None
+
+
 class GraphModel:
     """What `Predictor` needs of a model. Joint heads read the batch's vectors; siamese heads read the input `pairs`."""
 
     device, dtype = CPU, torch.float32
 
     def __init__(self, config: MinBertConfig, file: str | Path) -> None:
-        try:
-            runtime = import_module("onnxruntime")  # by name, or transformers would demand it for every model
-        except ModuleNotFoundError:
-            raise MinBertError("An ONNX model needs ONNX Runtime: pip install onnxruntime") from None
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads()  # which, unlike its own default, heeds CPU limits
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the tokenizer
-        options.add_session_config_entry("session.x64quantprecision", "1")  # without VNNI, int8 sums could overflow
-        try:
-            self.session = runtime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-        except Exception as error:  # its errors share no narrower class
-            raise MinBertError(f"Cannot load {file}: {error}") from None
-        self.config = config
+        self.config, self.file = config, file
+        self.threads = torch.get_num_threads()  # which, unlike the runtime's own default, heeds CPU limits
+        self.session = open_session(file, self.threads)
+        self._worker = threading.local()
         self.inputs = [entry.name for entry in self.session.get_inputs()]
         self.output_of = dict(zip(config.all_tasks(), output_names(config)[1:], strict=True))
 
@@ -83,5 +93,18 @@ class GraphModel:
         idle = graph_inputs(self.config, Sequences.from_lists([[self.config.separator]]), "cls")
         return lambda pairs: self._run(self.output_of[task.name], idle | {"pairs": pairs})
 
+    def map(self, compute: Callable[[np.ndarray], Tensor], batches: list[np.ndarray]) -> Iterable[Tensor]:
+        """The threads share a few batches. Of many, each takes whole ones, and never waits for another thread."""
+        if self.threads == 1 or len(batches) < BATCHES_FOR_EACH_THREAD * self.threads:
+            return map(compute, batches)
+        adopt = partial(setattr, self._worker, "session", self._one_thread_session)
+        with ThreadPoolExecutor(self.threads, initializer=adopt) as pool:
+            return list(pool.map(compute, batches))
+
+    @cached_property
+    def _one_thread_session(self) -> Any:
+        return open_session(self.file, 1)
+
     def _run(self, output: str, inputs: dict[str, Tensor]) -> Tensor:
-        return torch.from_numpy(self.session.run([output], {name: inputs[name].numpy() for name in self.inputs})[0])
+        session = getattr(self._worker, "session", self.session)
+        return torch.from_numpy(session.run([output], {name: inputs[name].numpy() for name in self.inputs})[0])

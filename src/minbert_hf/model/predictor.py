@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 # A CPU is fastest while a batch's activations stay in its cache; a GPU needs large batches to be busy.
 CPU_BATCH_TOKENS = 1024
+GRAPH_BATCH_TOKENS = 512  # for one thread
 GPU_BATCH_TOKENS = 32_768
 HEAD_BATCH_ROWS = 4096
 
@@ -44,7 +45,8 @@ class Predictor:
         self.tokenizer = tokenizer
         self.tasks = self.config.all_tasks()
         self.config.sep_token_id = tokenizer.sep_token_id  # a stock backbone's config does not name it
-        self.batch_tokens = batch_tokens or (CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS)
+        usual = CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS
+        self.batch_tokens = batch_tokens or (GRAPH_BATCH_TOKENS if isinstance(model, GraphModel) else usual)
         self._tokenize = RowTokenizer(tokenizer, self.config.max_tokens)
         self._told_of_truncation = False
 
@@ -120,9 +122,10 @@ class Predictor:
 
     @torch.no_grad()
     def _in_batches(self, texts: Sequences, compute: Callable[[Sequences], Tensor], width: int) -> Tensor:
-        results = torch.empty(len(texts), width)
-        for batch in texts.batches(self.batch_tokens):
-            results[batch] = compute(texts[batch]).to(results)
+        results, batches = torch.empty(len(texts), width), texts.batches(self.batch_tokens)
+        each = self.model.map if isinstance(self.model, GraphModel) else map
+        for batch, result in zip(batches, each(lambda rows: compute(texts[rows]), batches), strict=True):
+            results[batch] = result.to(results)
         return results
 
 
