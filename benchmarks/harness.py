@@ -48,7 +48,7 @@ _work: list[Work] = []
 def quiet() -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    logging.getLogger("minbert_hf").setLevel(logging.ERROR)
+    logging.disable(logging.WARNING)
 
 
 def _set_up(contender: Contender, setting: Setting) -> None:

@@ -1,9 +1,10 @@
 """The stock classifier in int8, made with each runtime's own tools and served in sorted, padded batches."""
 
-import logging
 import os
+import sys
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ Feed = dict[str, np.ndarray]
 
 
 def stock_graph(setting: Setting) -> Path:
-    """Traced with eager attention and an additive mask, which is the form that the runtimes recognise and fuse."""
+    """Traced with eager attention and an additive mask, the form that the runtimes' optimisers expect."""
     path, folder = setting.folder / "stock.onnx", setting.folder / "stock/pair"
     model = AutoModelForSequenceClassification.from_pretrained(folder, attn_implementation="eager")
 
@@ -53,7 +54,6 @@ def save_graphs(setting: Setting) -> None:
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
 
-    logging.disable(logging.WARNING)
     graph, fused = stock_graph(setting), setting.folder / "fused.onnx"
     optimize_model(str(graph), "bert").save_model_to_file(str(fused))
     floats = {"DefaultTensorType": 1}  # the type of the fused operators' outputs, which it cannot infer
@@ -65,7 +65,8 @@ def save_graphs(setting: Setting) -> None:
         tokenizer = AutoTokenizer.from_pretrained(setting.folder / "stock/pair")
         feeds = nncf.Dataset([feed_of(tokenizer, [pair]) for pair in setting.pairs[-CALIBRATION_PAIRS:]])
         options = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": CALIBRATION_PAIRS}
-        model = nncf.quantize(openvino.convert_model(graph), feeds, **options)
+        with redirect_stdout(sys.stderr):  # its progress bars
+            model = nncf.quantize(openvino.convert_model(graph), feeds, **options)
         openvino.save_model(model, setting.folder / "openvino.xml", compress_to_fp16=False)
 
 

@@ -23,19 +23,25 @@ from minbert_hf.console import new_app, run_app
 from minbert_hf.model.errors import suggest
 
 POOL = 1600  # one of the Trainer's length-sorted groups
-RACES = ("training", "pairs", "embeddings", "one-row")
+RACES = ("training", "pairs", "embeddings", "one-row", "small")
 PARTS = (*RACES, "quality", "interfaces", "objectives", "start-up", "growth")
+GPU_PARTS = RACES[:-1]
 
 app = new_app(__doc__)
 
 
-def save_forms(backbone: str, setting: Setting, graphs: bool) -> None:
-    model = save_untrained(backbone, setting.folder / "model")
-    export(model, setting.folder / "stock")
-    if graphs:
-        export(model, setting.folder / "onnx", "onnx")
-        export(model, setting.folder / "int8", "onnx", int8=True)
-        int8_peers.save_graphs(setting)
+def save_forms(backbone: str, small_backbone: str, setting: Setting, races: set[str]) -> None:
+    """The models and exports that these races load."""
+    folder = setting.folder
+    export(save_untrained(backbone, folder / "model"), folder / "stock")
+    if setting.device == "cuda" or races == {"training"}:
+        return
+    int8_peers.save_graphs(setting)
+    if "small" in races:
+        export(save_untrained(small_backbone, folder / "small-model"), folder / "small-int8", "onnx", int8=True)
+    if races - {"training", "small"}:
+        export(folder / "model", folder / "onnx", "onnx")
+        export(folder / "model", folder / "int8", "onnx", int8=True)
 
 
 @dataclass
@@ -82,16 +88,20 @@ def run(
     only: Annotated[list[str] | None, Option(help=f"One of {', '.join(PARTS)}. May be repeated.")] = None,
     device: Annotated[Literal["cpu", "cuda"], Option(help="On cuda, only the races run by default.")] = "cpu",
     backbone: Annotated[str, Option(help=f"For the races: {', '.join(RACES)}.")] = "google-bert/bert-base-uncased",
-    small_backbone: Annotated[str, Option(help="For the other parts.")] = "sentence-transformers/all-MiniLM-L6-v2",
+    small_backbone: Annotated[
+        str, Option(help="For `small` and the other parts.")
+    ] = "sentence-transformers/all-MiniLM-L6-v2",
     rows: Annotated[int | None, Option(min=64, help="Pairs in a round. [default: 256; on cuda, all]")] = None,
     many: Annotated[int, Option(min=100, help="Rows of the large inputs.")] = 100_000,
     rounds: Annotated[int, Option(min=1)] = 3,
 ) -> None:
     for name in set(only or ()) - set(PARTS):
         raise MinBertError(f"There is no benchmark {name!r}. {suggest(name, PARTS)}")
+    if device == "cuda" and "small" in (only or ()):
+        raise MinBertError("The benchmark 'small' is of int8 graphs, which run on a CPU.")
     if device == "cuda" and not torch.cuda.is_available():
         raise MinBertError("PyTorch finds no CUDA GPU.")
-    parts, texts = only or (PARTS if device == "cpu" else RACES), Texts.read(data_dir)
+    parts, texts = only or (PARTS if device == "cpu" else GPU_PARTS), Texts.read(data_dir)
     pool = texts.pairs[:POOL]
     if rows and len(pool) < rows:
         raise MinBertError(f"--rows is {rows}, but there are {len(pool)} different pairs to draw from.")
@@ -100,7 +110,7 @@ def run(
         os.environ["HF_ASSETS_CACHE"] = f"{folder}/cache"  # the processes that this one starts find nothing prepared
         setting = Setting(Path(folder), pool, rows or (256 if device == "cpu" else len(pool)), device)
         if races := set(parts) & set(RACES):
-            apart(save_forms, backbone, setting, device == "cpu" and races != {"training"})
+            apart(save_forms, backbone, small_backbone, setting, races)
         benchmarks = Benchmarks(setting, texts, small_backbone, data_dir, rounds, many)
         for part in parts:
             print(f"\n{benchmarks.measure(part)}", flush=True)

@@ -47,7 +47,13 @@ def serve(setting: Setting, load: Load, race: str) -> Work:
 
 
 def contenders(race: str, device: str) -> dict[str, Contender]:
-    """`race` is `pairs`, `embeddings` or `one-row`."""
+    return {name: partial(serve, load=load, race=race) for name, load in loads_of(race, device).items()}
+
+
+def loads_of(race: str, device: str) -> dict[str, Load]:
+    """`race` is `pairs`, `embeddings`, `one-row`, or `small`: pairs on the small backbone, against the large one."""
+    if race == "small":
+        return {"minbert int8, small": partial(ours, form="small-int8"), **int8_peers.installed()}
     loads: dict[str, Load] = {"minbert": partial(ours, form="model")}
     if device == "cpu":
         loads |= {"ONNX export, float32": partial(ours, form="onnx"), "minbert int8": partial(ours, form="int8")}
@@ -57,4 +63,4 @@ def contenders(race: str, device: str) -> dict[str, Contender]:
         loads["sentence-transformers"] = sentence_transformers
     if device == "cpu" and race != "embeddings":
         loads |= int8_peers.installed()
-    return {name: partial(serve, load=load, race=race) for name, load in loads.items()}
+    return loads

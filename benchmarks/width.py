@@ -74,13 +74,10 @@ def time_objectives(model: Path, tiny: Path, texts: Texts, many: int, device: st
         return rate_of(work, device)
 
     columns = {"1 short row": ("short", 1)} | {f"{BATCH} {length}": (length, BATCH) for length in LENGTHS}
-    large = write_rows(model.with_name("many-pairs.csv"), texts.numbered_pairs("short", many))
-    rows = [
-        [
-            name,
-            *(rate(name, *column) for column in columns.values()),
-            seconds_to_prepare(objective_recipe(name, tiny, large, BATCH)),
-        ]
-        for name in OBJECTIVES
-    ]
+
+    def preparation(name: str) -> float:
+        pairs = ((f"{name} {a}", b) for a, b in texts.numbered_pairs("short", many))  # its own rows, so none is cached
+        return seconds_to_prepare(objective_recipe(name, tiny, write_rows(model.with_name("many.csv"), pairs), BATCH))
+
+    rows = [[name, *(rate(name, *column) for column in columns.values()), preparation(name)] for name in OBJECTIVES]
     return table(["real tokens a second in a step", *columns, f"seconds to prepare {many:,}"], rows)

@@ -31,7 +31,7 @@ def test_peers_get_the_same_tokens_and_weights(benchmarks, backbones, tmp_path, 
     monkeypatch.setattr(benchmarks.int8_peers, "find_spec", lambda name: None)  # OpenVINO is no test dependency
     pairs = benchmarks.inputs.rows_of(tiny.write_csv(tmp_path / "pairs.csv", tiny.corpus(200, seed=0)["similarity"]))
     setting = benchmarks.harness.Setting(tmp_path, pairs, 64, "cpu")
-    benchmarks.run.save_forms(str(backbones["bert"]), setting, graphs=True)
+    benchmarks.run.save_forms(str(backbones["bert"]), str(backbones["bert"]), setting, set(benchmarks.run.RACES))
     own, *trainers, _ = (start(setting)() for start in benchmarks.training.contenders("fp32", "cpu").values())
     assert trainers == pytest.approx([own, own], rel=0.15)
     for race in benchmarks.run.RACES[1:]:

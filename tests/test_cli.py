@@ -128,9 +128,8 @@ def test_evaluate_reports_on_classes(minbert, model, tmp_path):
     texts, truth = zip(*rows[1:], strict=True)
     guesses = [answer["label"] for answer in Predictor.from_pretrained(model).predict("sentiment", texts)]
     accuracy, f1 = np.mean(np.array(truth) == guesses), f1_score(truth, guesses, average="macro")
-    assert json.loads(result.out) == pytest.approx(
-        {"rows": 60, "accuracy": accuracy, "f1": f1, "macro_f1": f1, "skipped": 1}
-    )
+    expected = {"rows": 60, "accuracy": accuracy, "f1": f1, "macro_f1": f1, "skipped": 1}
+    assert {name: json.loads(result.out)[name] for name in expected} == pytest.approx(expected)
 
     report = json.loads((tmp_path / "report/report.json").read_text())
     margin = 1.96 * (accuracy * (1 - accuracy) / 60) ** 0.5

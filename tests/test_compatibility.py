@@ -31,6 +31,12 @@ def test_a_stored_model_gives_its_old_answers(stored):
     assert_answers("run", stored["stopped"], stored["inputs"], 1e-5)
 
 
+def test_a_stored_onnx_export_gives_its_old_answers():
+    folder = Path(__file__).with_name("stored") / "onnx-1"
+    expected = json.loads((folder / "expected.json").read_text())
+    assert_answers(folder / "int8", expected["answers"], expected["inputs"], 5e-3)  # CPUs may round a level apart
+
+
 def test_a_stored_recipe_and_checkpoint_continue_to_the_old_result(stored, caplog, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", dict)  # as on the CPU that stored it, which had no bf16
     caplog.set_level("INFO", "minbert_hf")

@@ -42,7 +42,7 @@ def test_the_tutorial_runs(minbert, backbones, tmp_path, monkeypatch):
     assert new.predict("queue", routed["Message"]) == old.predict("queue", routed["Message"])
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/using.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/using.md", "docs/onnx.md"])
 def test_python_examples_run(page, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(model, "runs/quickstart")

@@ -20,13 +20,15 @@ def script():
 
 @pytest.mark.parametrize(
     ("number", "expected"),
-    enumerate(
-        [
-            *("", "cosine decay", "simcse", "sick", "mlp3", "weights", "cosine decay mlp2"),
-            *("cosine decay simcse mlp2 weights", "cosine decay simcse mlp2 weights less-sst"),
-            "cosine decay sick mlp1 weights",
-        ],
-        start=1,
+    list(
+        enumerate(
+            [
+                *("", "cosine decay", "simcse", "sick", "mlp3", "weights", "cosine decay mlp2"),
+                *("cosine decay simcse mlp2 weights", "cosine decay simcse mlp2 weights less-sst"),
+                "cosine decay sick mlp1 weights",
+            ],
+            start=1,
+        )
     ),
 )
 def test_each_model_has_the_techniques_of_the_papers_table(number, expected):

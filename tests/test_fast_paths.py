@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from support import tiny
 
 from minbert_hf import MinBertModel, Predictor, Recipe
-from minbert_hf.model import linear
+from minbert_hf.model import linear, packing
 from minbert_hf.model.packing import PackedInput
 from minbert_hf.model.sequences import Sequences
 from minbert_hf.training.precision import choose_dtype
@@ -33,6 +33,14 @@ def test_the_last_layer_computes_just_the_wanted_rows(encoder, rows):
     whole = encoder.encode(PackedInput.of(texts, encoder.config, CPU)).last.split(lengths.tolist())
     wanted = torch.cat([text[:1] if first else text for text, first in zip(whole, first_only, strict=True)])
     torch.testing.assert_close(encoder.encode(PackedInput.of(texts, encoder.config, CPU, first_only)).last, wanted)
+
+
+def test_grids_that_are_split_to_fit_the_cache_give_the_same_vectors(encoder, monkeypatch):
+    texts = Sequences(np.random.default_rng(0).integers(5, 100, 200), np.full(5, 40))
+    whole = encoder.vectors(texts, "mean")
+    monkeypatch.setattr(packing, "CPU_GRID_SCORES", 2 * 40**2)
+    assert PackedInput.of(texts, encoder.config, CPU).packing.tokens.shapes == [(2, 40), (2, 40), (1, 40)]
+    torch.testing.assert_close(encoder.vectors(texts, "mean"), whole)
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")

@@ -409,6 +409,8 @@ def test_a_teacher_with_other_classes_or_none_is_refused(setup, model):
     labels = "tasks.sentiment.labels=[good, fine, bad]"
     with pytest.raises(MinBertError, match="no task 'sentiment' with the same"):
         setup(f"distillation.teacher={model}", labels)
+    with pytest.raises(MinBertError, match="Train it first"):
+        setup("distillation.teacher=./runs/absent")
     with pytest.raises(MinBertError, match="needs a teacher"):
         setup(labels, "tasks.sentiment.train.labelled=false")
 

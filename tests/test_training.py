@@ -39,7 +39,9 @@ def test_training_learns_and_the_folder_scores_as_recorded(fit, tmp_path, minber
     assert record.overall == pytest.approx(np.mean([result.score for result in record.results.values()]))
     for task, scores in json.loads((tmp_path / "run/metrics.json").read_text())["tasks"].items():
         printed = minbert("evaluate", tmp_path / "run", tmp_path / f"{task}-dev.csv", "--task", task, "--json").out
-        assert json.loads(printed) == pytest.approx({**scores, "rows": 13, "skipped": 0}, abs=1e-5)
+        summary = json.loads(printed)
+        assert summary.pop("unseen") == pytest.approx(scores, abs=1e-5)
+        assert summary == pytest.approx({**scores, "rows": 13, "skipped": 0, "seen": 0}, abs=1e-5)
     assert Recipe.load(tmp_path / "run/recipe.yaml").epochs == 20
     assert (tmp_path / "run/model.safetensors").stat().st_mode == (tmp_path / "run/config.json").stat().st_mode
 

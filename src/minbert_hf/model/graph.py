@@ -26,7 +26,7 @@ BATCHES_FOR_EACH_THREAD = 3  # with fewer, the last batches would leave most thr
 
 def graph_inputs(config: MinBertConfig, texts: Sequences, pooling: Pooling) -> dict[str, Tensor]:
     """A packed batch as named tensors. A graph cannot vary its number of grids, so there is one."""
-    batch = PackedInput.of(texts, config, CPU, first_only=pooling != "mean", stretch=np.inf)
+    batch = PackedInput.of(texts, config, CPU, first_only=pooling != "mean", one_grid=True)
     tokens, outputs = batch.packing.tokens, batch.packing.outputs
     return {
         "tokens": batch.tokens,

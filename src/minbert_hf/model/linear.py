@@ -4,8 +4,9 @@ import torch
 from torch import Tensor, nn
 
 _CPU = torch.cpu.get_capabilities()
-# MKL, the default, leaves AVX-512 unused on AMD processors. oneDNN uses it, and is more than twice as fast there.
-PREFERS_ONEDNN = torch.backends.mkldnn.is_available() and "AMD" in _CPU["cpu_name"] and _CPU.get("avx512_f", False)
+_AMD_WITH_AVX512 = "AMD" in _CPU.get("cpu_name", "") and _CPU.get("avx512_f", False)
+# MKL, the default, leaves AVX-512 unused on AMD processors. oneDNN uses it, and is up to twice as fast there.
+PREFERS_ONEDNN = _AMD_WITH_AVX512 and torch.backends.mkldnn.is_available()
 
 
 class Linear(nn.Linear):

@@ -18,6 +18,7 @@ from .sequences import Sequences, ranges
 EMPTY = -1  # a grid slot that holds no token
 MAX_STRETCH = 1.5  # a grid pads no sequence to more than this many times its length,
 MIN_WIDTH = 16  # unless it is so narrow that another attention call would cost more than the padding
+CPU_GRID_SCORES = 2**17  # sequences * width ** 2; the attention weights of a larger grid do not fit a CPU's cache
 
 FirstOnly = bool | np.ndarray  # for all sequences or for each: whether only the first token's output is wanted
 
@@ -76,15 +77,9 @@ class Packing:
 
     @classmethod
     def by_length(
-        cls, lengths: np.ndarray, device: torch.device, first_only: FirstOnly = False, stretch: float = MAX_STRETCH
+        cls, lengths: np.ndarray, device: torch.device, first_only: FirstOnly = False, one_grid: bool = False
     ) -> "Packing":
-        """Group sequences of similar length, so that one long sequence does not widen the grid of all."""
-        remaining, groups = np.argsort(-lengths, kind="stable"), []
-        while len(remaining):
-            width = lengths[remaining[0]]
-            fits = (lengths[remaining] * stretch >= width) | (width <= MIN_WIDTH)
-            groups.append(remaining[fits])
-            remaining = remaining[~fits]
+        groups = [np.arange(len(lengths))] if one_grid else similar_lengths(lengths, device)
         counts = np.where(first_only, 1, lengths)
         grids, output_grids = ([grid_of(sizes, group) for group in groups] for sizes in (lengths, counts))
         return cls._of(lengths, grids, counts, output_grids, device)
@@ -131,7 +126,7 @@ class PackedInput:
         config: MinBertConfig,
         device: torch.device,
         first_only: FirstOnly = False,
-        stretch: float = MAX_STRETCH,
+        one_grid: bool = False,
     ) -> "PackedInput":
         has_types = config.type_vocab_size > 1 and config.sep_token_id is not None
         to_device = partial(torch.as_tensor, dtype=torch.long, device=device)
@@ -139,8 +134,21 @@ class PackedInput:
             tokens=to_device(texts.ids),
             types=to_device(texts.segments(config.separator) if has_types else np.zeros_like(texts.ids)),
             positions=to_device(ranges(np.full_like(texts.lengths, config.first_position), texts.lengths)),
-            packing=Packing.by_length(texts.lengths, device, first_only, stretch),
+            packing=Packing.by_length(texts.lengths, device, first_only, one_grid),
         )
+
+
+def similar_lengths(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:
+    """Groups of sequences, so that one long sequence does not widen the grid of all."""
+    remaining, groups = np.argsort(-lengths, kind="stable"), []
+    while len(remaining):
+        width = int(lengths[remaining[0]])
+        count = len(remaining) if width <= MIN_WIDTH else int((lengths[remaining] * MAX_STRETCH >= width).sum())
+        if device.type == "cpu":
+            count = min(count, max(CPU_GRID_SCORES // width**2, 1))
+        groups.append(remaining[:count])
+        remaining = remaining[count:]
+    return groups
 
 
 def grid_of(lengths: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import json
 import logging
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -25,6 +26,8 @@ SAVE_EVERY_ROWS = 20_000
 
 class Teacher:
     def __init__(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
+        if name.startswith((".", "/")) and not Path(name).is_dir():
+            raise MinBertError(f"The teacher {name} does not exist. Train it first, or set distillation.teacher.")
         self.name = name
         self.predictor = Predictor.from_pretrained(name, device=str(device))
         model = self.predictor.torch_model("teach")
