@@ -1,5 +1,6 @@
 """The manual's examples run, and its reference is complete."""
 
+import json
 import re
 import shlex
 import shutil
@@ -62,3 +63,14 @@ def test_every_recipe_field_is_documented():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("model_cards/*/recipe.yaml")), ids=lambda path: path.parent.name)
+def test_a_reference_model_was_trained_with_todays_recipe_and_its_scores_are_the_published_ones(path):
+    trained, built_in = Recipe.load(path), Recipe.load(path.parent.name)
+    assert trained.model_dump(exclude={"data_dir", "distillation"}) == built_in.model_dump(
+        exclude={"data_dir", "distillation"}
+    )
+    tasks = json.loads(path.with_name("metrics.json").read_text())["tasks"]
+    scores = " | ".join(f"{values.get('accuracy', values.get('pearson')):.3f}" for values in tasks.values())
+    assert all(scores in (ROOT / page).read_text() for page in ("README.md", "docs/results.md"))

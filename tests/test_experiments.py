@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from support import tiny
 
-from minbert_hf import Recipe
+from minbert_hf import Recipe, train
 from minbert_hf.evaluation.record import RunRecord
 
 SCRIPTS = Path(__file__).parents[1] / "training_scripts"
@@ -81,3 +82,23 @@ def test_a_change_within_the_noise_is_inconclusive(script, score, finding):
     # With a deviation of 0.01 between three seeds, the margin is 4.30 * 0.01 * sqrt(1 + 1/3) = 0.0497.
     base = script["Experiment"]("base", "", "", seeds=3, scores=[[0.49], [0.50], [0.51]])
     assert script["verdict"](script["Experiment"]("new", "", "", scores=[[score]]), base, base.means).endswith(finding)
+
+
+def test_a_run_is_collected_with_its_test_predictions_and_no_local_path(course_folder, backbones, tmp_path):
+    for name in ("ids-sst", "quora", "sts"):
+        columns = ["sentence"] if name == "ids-sst" else ["sentence1", "sentence2"]
+        rows = [[f"row{number}", *[noun] * len(columns)] for number, noun in enumerate(tiny.NOUNS[:3])]
+        tiny.write_csv(course_folder / f"{name}-test-student.csv", [["id", *columns], *rows], delimiter="\t")
+    train(Recipe.load("base", [f"backbone={backbones['bert']}", "tokens=600"], course_folder), tmp_path / "run")
+    runpy.run_path(SCRIPTS / "collect.py")["collect"](tmp_path / "run", tmp_path / "kept")
+    kept = {path.relative_to(tmp_path / "kept").as_posix(): path for path in (tmp_path / "kept").rglob("*.*")}
+    predictions = [f"test-predictions/{task}.csv" for task in ("sentiment", "paraphrase", "similarity")]
+    assert {name for name in kept if not name.endswith(".png")} == {
+        "README.md",
+        "metrics.json",
+        "recipe.yaml",
+        *predictions,
+    }
+    for name in predictions:
+        assert [line.split(" , ")[0] for line in kept[name].read_text().splitlines()] == ["id", "row0", "row1", "row2"]
+    assert not any(str(tmp_path.parent).encode() in path.read_bytes() for path in kept.values())

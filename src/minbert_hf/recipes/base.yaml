@@ -5,6 +5,7 @@ batch_size: 64
 dropout: 0
 gradual_freeze: 0.75
 evaluation: {times: 2, rows: 1000}
+notes: The course's dev data also chose this recipe's settings, in short runs on a smaller backbone.
 
 tasks:
   sentiment:

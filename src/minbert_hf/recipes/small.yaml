@@ -1,11 +1,11 @@
-# The fast reference model. Its teacher is the folder that `minbert train roberta` writes, or any of our models.
+# The fast reference model. Its teacher is the folder that `minbert train roberta` writes.
 extends: base
 backbone: sentence-transformers/all-MiniLM-L6-v2
-distillation: {teacher: ./runs/roberta}
 gradual_freeze: 0
+distillation:
+  teacher: ./runs/roberta
+  tasks: [sentiment, similarity]  # Quora has labels to spare, and a taught pair costs as much as three labelled ones
 
 tasks:
   sentiment:
-    train: {epochs: 4}
-  similarity:
     train: {epochs: 4}
