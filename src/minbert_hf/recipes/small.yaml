@@ -9,3 +9,5 @@ distillation:
 tasks:
   sentiment:
     train: {epochs: 4}
+  paraphrase:
+    train: {rows: 24000}
