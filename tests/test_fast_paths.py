@@ -66,7 +66,8 @@ def test_onednn_gives_the_default_librarys_answers(model, monkeypatch):
 )
 def test_a_cpu_gets_bf16_only_if_it_has_the_instructions(monkeypatch, precision, launched_with, has_bf16, dtype):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bf16})
-    assert choose_dtype(precision, CPU, launched_with) == dtype
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", launched_with)
+    assert choose_dtype(precision, CPU) == dtype
 
 
 def test_layers_freeze_from_the_bottom_at_the_end_of_their_own_schedule(recipe_file, tmp_path):

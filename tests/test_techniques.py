@@ -405,6 +405,13 @@ def test_a_teacher_reads_each_row_once(setup, models, monkeypatch):
     ).all()
 
 
+def test_a_teacher_reads_in_the_launchers_precision(recipe_file, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("minbert_hf.training.teacher.cached_assets_path", lambda *_: tmp_path)
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
+    prepare(Recipe.load(recipe_file, ["precision=auto", f"distillation.teacher={model}"]), torch.device("cpu"))
+    assert {path.parent.name for path in tmp_path.rglob("*.npz")} == {"float16"}
+
+
 def test_a_teacher_with_other_classes_or_none_is_refused(setup, model):
     labels = "tasks.sentiment.labels=[good, fine, bad]"
     with pytest.raises(MinBertError, match="no task 'sentiment' with the same"):

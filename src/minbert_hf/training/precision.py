@@ -1,12 +1,14 @@
 """The number format in which matrices are multiplied. Weights and their updates stay in float32."""
 
+import os
+
 import torch
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
-def choose_dtype(precision: str, device: torch.device, launched_with: str = "no") -> torch.dtype:
-    """`launched_with` is the value of `accelerate launch --mixed_precision`."""
+def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
+    launched_with = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")  # from `accelerate launch --mixed_precision`
     if dtype := DTYPES.get(precision) or DTYPES.get(launched_with):
         return dtype
     if device.type == "cuda":

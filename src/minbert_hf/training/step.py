@@ -38,7 +38,7 @@ class Stepper:
             self.network, self.model.config, recipe, len(self.plan), self.frozen is not None
         )
         self.parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        self.dtype = choose_dtype(recipe.precision, processes.device, processes.accelerator.mixed_precision)
+        self.dtype = choose_dtype(recipe.precision, processes.device)
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.dtype == torch.float16)
         self.task_rows = Counter[str]()
         for stream in self.streams:
