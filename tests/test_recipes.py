@@ -42,13 +42,12 @@ def test_epochs_replace_the_inherited_budgets_of_all_sources():
     ]
 
 
-def test_simcse_gets_back_the_dropout_that_a_parent_turned_off():
-    simcse = "objectives.views={loss: simcse}"
-    assert [Recipe.load("base", overrides).dropout for overrides in ([], [simcse], [simcse, "dropout=0.2"])] == [
-        0,
-        None,
-        0.2,
-    ]
+def test_simcse_gets_back_the_dropout_that_a_parent_turned_off(tmp_path):
+    simcse, resolved = "objectives.views={loss: simcse}", tmp_path / "recipe.yaml"
+    resolved.write_text(Recipe.load("base").to_yaml())  # as a run's folder has it, with `dropout: 0.0`
+    for parent in ("base", resolved):
+        rates = [Recipe.load(parent, overrides).dropout for overrides in ([], [simcse], [simcse, "dropout=0.2"])]
+        assert rates == [0, None, 0.2]
 
 
 def test_null_removes_an_inherited_task():

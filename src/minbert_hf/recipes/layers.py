@@ -67,7 +67,7 @@ def apply_layer(inherited: Values, layer: Values) -> Values:
             for key in BUDGET_KEYS:
                 budget.pop(key, None)
     losses = [_entries(objective).get("loss") for objective in _entries(layer.get("objectives")).values()]
-    if "simcse" in losses and inherited.get("dropout") == "0":  # its two views of a text would be the same
+    if "simcse" in losses and _is_zero(inherited.get("dropout")):  # its two views of a text would be the same
         inherited = inherited | {"dropout": None}
     return _merged(inherited, layer)
 
@@ -81,6 +81,13 @@ def _merged(inherited: Values, layer: Values) -> Values:
         key: _merged(_expanded(key, inherited.get(key)), value) if isinstance(value, dict) else value
         for key, value in layer.items()
     }
+
+
+def _is_zero(raw: Any) -> bool:
+    try:
+        return float(raw) == 0
+    except (TypeError, ValueError):
+        return False
 
 
 def _entries(section: Any) -> Values:
