@@ -81,6 +81,7 @@ def test_the_card_tells_the_runs_own_record(any_model, monkeypatch):
     assert {one["label"]: one["score"] for one in widget["output"]} == pytest.approx(answer["probabilities"], abs=1e-4)
     assert (card.data.base_model, card.data.datasets, card.data.license) == (None, None, None)
     assert "has not chosen a licence" in card.text
+    assert f"after these epochs: sentiment {record.best.epochs['sentiment']:.3g}, paraphrase" in card.text
     assert "pip install" not in card.text
     assert str(any_model.parent.parent) not in card.content
     plots = re.findall(r"\]\((plots/.*?)\)", card.text)
