@@ -10,6 +10,7 @@ from minbert_hf import MinBertError, Recipe
 from minbert_hf.data.corpus import build_corpus, read_sources
 from minbert_hf.data.examples import RawExamples
 from minbert_hf.data.files import open_table
+from minbert_hf.data.fingerprints import fingerprints
 from minbert_hf.data.leaks import LeakGuard
 from minbert_hf.recipes.sections import Columns
 
@@ -23,11 +24,17 @@ def table(header, *rows):
     return datasets.Dataset.from_dict(dict(zip(header.split(), map(list, zip(*rows, strict=True)), strict=True)))
 
 
+def test_fingerprints_line_up_with_the_rows_that_the_guard_keeps():
+    rows = [("one", "a"), ("held out", "b"), ("two", "b")]
+    corpus = corpus_of(tasks={"task": {"train": table("text label", *rows), "dev": table("text label", rows[1])}})
+    assert corpus.fingerprints[0].tolist() == fingerprints([("one",), ("two",)]).tolist()
+
+
 def test_the_guard_ignores_case_punctuation_and_pair_order():
     guard = LeakGuard([("It 's `` fine '' .",), ("Who is he?", "Where is it?"), ("कि",)])
     leaking = [('it\'s "FINE"',), ("where is it", "WHO IS HE"), ("who is he",)]
     safe = [("It's finer",), ("Who is he?", "Who is she?"), ("का",)]
-    assert guard.safe(leaking + safe).tolist() == [3, 4, 5]
+    assert guard.safe(fingerprints(leaking + safe)).tolist() == [3, 4, 5]
 
 
 def test_rows_of_any_tasks_dev_or_test_split_are_dropped_and_counted(tmp_path):
@@ -124,4 +131,4 @@ def test_the_sample_is_whole_and_shares_no_row_with_the_public_sets(public_data)
     rows = [
         row for task in read_sources(Recipe.load("quickstart")).values() for raw in task.values() for row in raw.rows
     ]
-    assert len(LeakGuard(public).safe(rows)) == len(rows) == 1410
+    assert len(LeakGuard(public).safe(fingerprints(rows))) == len(rows) == 1410

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from minbert_hf.data.describe import describe_task
 from minbert_hf.data.examples import Examples, RawExamples
 from minbert_hf.data.files import open_table
+from minbert_hf.data.fingerprints import fingerprints
 from minbert_hf.data.labels import class_name, class_parser
 from minbert_hf.data.leaks import LeakGuard
 from minbert_hf.data.sources import local_file, open_source
@@ -62,6 +63,7 @@ class Corpus:
     training: list[TrainingSet]
     dev: dict[str, Examples]
     guard: LeakGuard
+    fingerprints: list[np.ndarray]  # of each training set's rows
     summaries: dict[str, SourceSummary]
 
 
@@ -103,17 +105,19 @@ def build_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> 
     splits = [sources[key] for sources in raw.values() for key in ("dev", "test") if key in sources]
     held_out = [*(part.rows for part in dev.values()), *(split.rows + split.unlabelled for split in splits)]
     guard = LeakGuard(chain(*held_out, _course_rows(recipe)))
+    prints = [fingerprints(part.examples.rows) for part in training]
     for place, part in enumerate(training):
-        read, safe = raw[part.task.name][part.key], part.examples[guard.safe(part.examples.rows)]
+        kept = guard.safe(prints[place])
+        read, safe = raw[part.task.name][part.key], part.examples[kept]
         leaked = len(part.examples) - len(safe)
         if not len(safe):
             reason = f": all {leaked:,} also occur in a dev or test split" if leaked else ""
             raise MinBertError(f"{read.table} has no rows to train on{reason}.")
         logger.info(f"{part.name}: {len(safe):,} rows; dropped {leaked:,} that also occur in a dev or test split.")
-        training[place] = replace(part, examples=safe)
+        training[place], prints[place] = replace(part, examples=safe), prints[place][kept]
         counts = {"leaked": leaked, "unlabelled": len(read.unlabelled)}
         summaries[part.name] = _summary(recipe, part.task.name, "train", part.source, safe, **counts)
-    return Corpus(tasks, training, dev, guard, summaries)
+    return Corpus(tasks, training, dev, guard, prints, summaries)
 
 
 def _training_and_dev(

@@ -1,6 +1,6 @@
 """Keep dev and test rows out of training."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,6 +14,6 @@ class LeakGuard:
         halves = [(text,) for row in rows if len(row) == 2 for text in row]  # a lone text also leaks as half of a pair
         self.held_out = fingerprints(rows + halves)
 
-    def safe(self, rows: Sequence[Row]) -> np.ndarray:
-        """The places of the rows that may be trained on."""
-        return np.flatnonzero(~np.isin(fingerprints(rows), self.held_out))
+    def safe(self, prints: np.ndarray) -> np.ndarray:
+        """From the fingerprints of rows, the places of those that may be trained on."""
+        return np.flatnonzero(~np.isin(prints, self.held_out))

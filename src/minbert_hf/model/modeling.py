@@ -134,16 +134,17 @@ class MinBertForMultitask(MinBertPreTrainedModel):
             **padded_extras(encoded, padded.mask),
         )
 
-    def texts_of(self, task: Task, rows: Sequences) -> Sequences:
-        """What the encoder reads for these rows: a siamese task's pairs come apart."""
-        return rows.split_pairs(self.config.separator) if task.siamese else rows
-
     def vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
         return self.bert.vectors(texts, pooling)
 
     def logits(self, task: Task, rows: Sequences) -> Tensor:
         """(rows, outputs), with no padded tensor on the way."""
-        return self.head(task)(self.vectors(self.texts_of(task, rows), task.pooling))
+        return self.head(task)(self.vectors(texts_of(task, rows, self.config), task.pooling))
+
+
+def texts_of(task: Task, rows: Sequences, config: MinBertConfig) -> Sequences:
+    """What the encoder reads for these rows: a siamese task's pairs come apart."""
+    return rows.split_pairs(config.separator) if task.siamese else rows
 
 
 def head_key(task_name: str) -> str:

@@ -15,7 +15,7 @@ from transformers import AutoTokenizer, PreTrainedTokenizerBase
 from .configuration import MinBertConfig
 from .errors import MinBertError
 from .graph import GraphModel
-from .modeling import MinBertForMultitask
+from .modeling import MinBertForMultitask, texts_of
 from .sequences import Sequences
 from .tasks import Pooling, Task
 from .tokenization import RowTokenizer, as_rows
@@ -88,7 +88,7 @@ class Predictor:
         rows = self._tokens(inputs, spec.pair, f"Task {spec.name!r}")
         if not len(rows):
             return np.empty((0, spec.outputs), np.float32)
-        texts, places = (rows.split_pairs(self.config.separator) if spec.siamese else rows).distinct()
+        texts, places = texts_of(spec, rows, self.config).distinct()
         return self._logits(spec, texts, torch.from_numpy(places)).numpy()
 
     @torch.no_grad()

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from minbert_hf.model.heads import task_loss
-from minbert_hf.model.modeling import MinBertForMultitask
+from minbert_hf.model.modeling import MinBertForMultitask, texts_of
 from minbert_hf.model.sequences import Sequences
 from minbert_hf.model.tasks import Pooling, Task
 from minbert_hf.training.processes import Share
@@ -62,7 +62,7 @@ class Supervised:
         if self.swapped is not None:
             swap = random.integers(2, size=len(share.batch))[share.places]
             rows = Sequences.concatenate([rows, self.swapped[share.rows]])[np.arange(len(rows)) + swap * len(rows)]
-        return Request(model.texts_of(self.task, rows), self.task.pooling, loss)
+        return Request(texts_of(self.task, rows, model.config), self.task.pooling, loss)
 
     def row_losses(self, logits: Tensor, rows: np.ndarray) -> Tensor:
         if self.teaching is None:

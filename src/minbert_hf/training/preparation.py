@@ -10,12 +10,12 @@ from transformers import PreTrainedTokenizerBase
 
 from minbert_hf.data.corpus import Corpus, build_corpus, read_sources
 from minbert_hf.data.examples import Examples
-from minbert_hf.data.fingerprints import fingerprints, read_seen
+from minbert_hf.data.fingerprints import read_seen
 from minbert_hf.data.plan import Plan
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.errors import MinBertError
-from minbert_hf.model.modeling import MinBertForMultitask
+from minbert_hf.model.modeling import MinBertForMultitask, texts_of
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training.backbone import freeze, load_model
 from minbert_hf.training.frozen import RememberingPredictor, Vectors
@@ -71,7 +71,7 @@ def prepare(recipe: Recipe, device: torch.device) -> Prepared:
         logger.info(f"The frozen encoder reads {sum(len(rows) for _, rows in drawn):,} training rows once.")
         predictor = RememberingPredictor(model.to(device), tokenizer, vectors)
         for objective, rows in drawn:
-            predictor.encode(model.texts_of(objective.task, objective.tokens[rows]), objective.task.pooling)
+            predictor.encode(texts_of(objective.task, objective.tokens[rows], model.config), objective.task.pooling)
         model.cpu()
 
     train_samples = {
@@ -91,8 +91,8 @@ def _seen(recipe: Recipe, corpus: Corpus, drawn: list[np.ndarray]) -> np.ndarray
     """The rows that the plan draws, all rows of a task that an objective reads, and those that the backbone saw."""
     read_whole = {task for objective in recipe.objectives.values() for task in objective.tasks or recipe.tasks}
     parts = [
-        fingerprints(part.examples.rows)[slice(None) if part.task.name in read_whole else rows]
-        for part, rows in zip(corpus.training, drawn, strict=True)
+        prints if part.task.name in read_whole else prints[rows]
+        for part, prints, rows in zip(corpus.training, corpus.fingerprints, drawn, strict=True)
     ]
     inherited = read_seen(recipe.backbone)
     return np.unique(np.concatenate(parts if inherited is None else [*parts, inherited]))

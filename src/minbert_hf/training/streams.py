@@ -9,6 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from minbert_hf.data.cache import Arrays, cached
 from minbert_hf.data.corpus import Corpus, TrainingSet
+from minbert_hf.data.fingerprints import fingerprints
 from minbert_hf.data.plan import Supply
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.modeling import MinBertForMultitask
@@ -104,7 +105,7 @@ class StreamBuilder:
     def _on_texts(self, name: str, spec: ObjectiveRecipe) -> Objective:
         parts = [part for part in self.corpus.training if part.task.name in (spec.tasks or self.corpus.tasks)]
         rows: list[Row] = list(dict.fromkeys((text,) for part in parts for row in part.examples.rows for text in row))
-        safe = self.corpus.guard.safe(rows)
+        safe = self.corpus.guard.safe(fingerprints(rows))
         logger.info(f"{name}: {len(safe):,} texts; dropped {len(rows) - len(safe):,} that a dev or test split holds.")
         texts, _ = self._tokens(name, [rows[place] for place in safe]).distinct()
         if spec.loss == "mlm":
