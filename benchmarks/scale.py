@@ -33,9 +33,13 @@ def start_up(rounds: int) -> str:
     return table(["start-up", "seconds", "share of the first"], rows)
 
 
+def run_command(model: Path, file: Path, device: str) -> None:
+    options = ["--task", "text", "--output", str(file.with_suffix(".jsonl")), "--device", device]
+    app(["predict", str(model), str(file), *options], standalone_mode=False)
+
+
 def predict(model: Path, file: Path) -> tuple[float, float]:
-    arguments = ["predict", str(model), str(file), "--task", "text", "--output", str(file.with_suffix(".jsonl"))]
-    return seconds_of(partial(app, [*arguments, "--device", "cpu"], standalone_mode=False)), peak_megabytes()
+    return seconds_of(partial(run_command, model, file, "cpu")), peak_megabytes()
 
 
 def seconds_to_prepare(recipe: Recipe) -> float:

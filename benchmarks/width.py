@@ -9,12 +9,11 @@ from pathlib import Path
 
 from harness import rate_of, seconds_of, table
 from inputs import LENGTHS, Texts, write_rows
-from scale import seconds_to_prepare
+from scale import run_command, seconds_to_prepare
 from training import BATCH, steps_of
 from transformers import pipeline
 
 from minbert_hf import Predictor, Recipe
-from minbert_hf.cli import app
 
 FEW_ROWS = (1, 100)
 OBJECTIVES = ("joint head", "siamese head", "distillation", "cosent", "ranking", "simcse", "mlm")
@@ -29,13 +28,11 @@ def interfaces(model: Path, file: Path, device: str) -> dict[str, Callable[[list
         for start in range(0, len(texts), limit):
             handler({"inputs": texts[start : start + limit], "parameters": {"task": "text"}})
 
-    output = file.with_suffix(".jsonl")
-    arguments = ["predict", str(model), str(file), "--task", "text", "--output", str(output), "--device", device]
     return {
         "Python": partial(Predictor.from_pretrained(model, device).predict, "text"),
         "pipeline": partial(pipeline("minbert", model=str(model), device=device), task="text"),
         "handler": requests,
-        "command line": lambda _: app(arguments, standalone_mode=False),
+        "command line": lambda _: run_command(model, file, device),
     }
 
 
