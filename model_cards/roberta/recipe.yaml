@@ -119,4 +119,5 @@ seed: 0
 evaluation: {times: 2, rows: 1000, train_rows: 0, overall: mean}
 checkpoint: {every_minutes: 10.0, keep: 2}
 trackers: []
-notes: The course's dev data also chose this recipe's settings, in short runs on a smaller backbone.
+notes: The course's dev data also chose this recipe's settings. The reference runs' Quora training file
+  (97,530 pairs) is smaller than the course's (141,506).
