@@ -28,7 +28,7 @@ tasks:
     examples: ['A warm, funny film that earns every one of its tears.', Two hours I will never get back.]
   paraphrase:
     train:
-      rows: 24000
+      rows: 96000
       hub: nyu-mll/glue
       subset: qqp
       course_file: quora-train.csv

@@ -10,5 +10,3 @@ distillation:
 tasks:
   sentiment:
     train: {epochs: 4}
-  paraphrase:
-    train: {rows: 24000}
