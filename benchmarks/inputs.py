@@ -12,8 +12,8 @@ from minbert_hf import MinBertConfig, MinBertForMultitask, Task
 from minbert_hf.data.examples import RawExamples
 from minbert_hf.data.files import open_table
 from minbert_hf.hub.folder import save_model
-from minbert_hf.model.predictor import load_tokenizer
 from minbert_hf.model.tokenization import Row
+from minbert_hf.model.vocabulary import load_tokenizer
 from minbert_hf.recipes.layers import SAMPLE_FOLDER
 from minbert_hf.recipes.sections import Columns
 

@@ -1,7 +1,9 @@
 import logging
 import os
 import shutil
+import signal
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -21,6 +23,7 @@ from support import tiny  # noqa: E402
 
 import minbert_hf  # noqa: E402
 from minbert_hf.cli import main  # noqa: E402
+from minbert_hf.training.step import Stepper  # noqa: E402
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -72,6 +75,26 @@ def fit(recipe_file, tmp_path):
         return minbert_hf.train(minbert_hf.Recipe.load(recipe_file, overrides), tmp_path / output, overwrite)
 
     return run
+
+
+@pytest.fixture
+def stopping(monkeypatch):
+    """Within `with stopping(step):`, a run gets Ctrl-C once it has made that many steps."""
+
+    @contextmanager
+    def at(step):
+        call = Stepper.__call__
+
+        def stop(self, state):
+            call(self, state)
+            if state.step == step:
+                signal.raise_signal(signal.SIGINT)
+
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Stepper, "__call__", stop)
+            yield
+
+    return at
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from minbert_hf.inference import files
 ROWS = [
     ["id", "Text", "label", "note"],
     ["007", "a lovely film", "good", "=1+1"],
-    ["8", "", "bad", "None"],
+    ["8", "dull", "bad", "None"],
     ["9", "cat", "", "-2"],
 ]
 

@@ -27,7 +27,7 @@ def table(header, *rows):
 def test_fingerprints_line_up_with_the_rows_that_the_guard_keeps():
     rows = [("one", "a"), ("held out", "b"), ("two", "b")]
     corpus = corpus_of(tasks={"task": {"train": table("text label", *rows), "dev": table("text label", rows[1])}})
-    assert corpus.fingerprints[0].tolist() == fingerprints([("one",), ("two",)]).tolist()
+    assert corpus.training[0].fingerprints.tolist() == fingerprints([("one",), ("two",)]).tolist()
 
 
 def test_the_guard_ignores_case_punctuation_and_pair_order():
@@ -39,7 +39,7 @@ def test_the_guard_ignores_case_punctuation_and_pair_order():
 
 def test_rows_of_any_tasks_dev_or_test_split_are_dropped_and_counted(tmp_path):
     tiny.write_csv(tmp_path / "other-test-student.csv", [["id", "sentence1", "sentence2"], [1, "g", "h"]])
-    pairs = [("a", "b", 1), ("D!", "c", 0), ("e", "f", 1), ("g", "h", 0), ("i", "j", 1), ("k", "l", 0)]
+    pairs = [("a", "b", 1), ("D!", "c", 0), ("e", "f", 1), ("g", "h", 0), ("i", "j", 1), ("k", "l", 0), ("o", "p", 1)]
     first = {"train": table("text text_pair label", *pairs), "dev": table("text text_pair label", ("a", "b", 1))}
     second = {
         "range": (0, 5),
@@ -48,7 +48,7 @@ def test_rows_of_any_tasks_dev_or_test_split_are_dropped_and_counted(tmp_path):
         "test": table("text text_pair", ("e", "f")),
     }
     corpus = corpus_of(tasks={"first": first, "second": second}, data_dir=tmp_path)
-    assert corpus.training[0].examples.rows == [("k", "l")]
+    assert corpus.training[0].examples.rows == [("k", "l"), ("o", "p")]
     assert (corpus.summaries["first.train"].leaked, corpus.summaries["second.dev"].unlabelled) == (5, 1)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from safetensors.torch import load_file
 from support import tiny
 from support.workers import free_port, fresh_python, run_training
 
-from minbert_hf import Predictor
+from minbert_hf import MinBertError, Predictor
 from minbert_hf.evaluation.record import RunRecord
 
 SCRIPTS = Path(__file__).parents[1] / "training_scripts"
@@ -149,3 +150,47 @@ def test_a_run_stopped_on_two_processes_finishes_on_one(recipe_file, tmp_path):
     run_training(recipe_file, tmp_path / "unbroken", "dropout=0")
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")
     assert json.loads((tmp_path / "run/metrics.json").read_text())["tasks"]["sentiment"]["rows"] == 13
+
+
+@pytest.mark.parametrize("error", [MinBertError("the device is full"), OSError("the device is full")], ids=repr)
+def test_an_error_on_another_rank_is_shown_with_its_rank(recipe_file, tmp_path, error):
+    codes, logs = run_training(recipe_file, tmp_path / "run", processes=2, trap=(1, error, STEP, 2))
+    assert codes == [1, 1]
+    assert "Error on rank 1: the device is full" in logs[1]
+
+
+FAILING_RANK = """
+import os, sys, torch
+from minbert_hf.cli import main
+from minbert_hf.training.step import Stepper
+
+def wait_as_nccl_does(*_):
+    print("waiting for the other ranks", flush=True)
+
+def fail(*_):
+    raise torch.OutOfMemoryError
+
+torch.distributed.destroy_process_group = wait_as_nccl_does
+if os.environ["RANK"] == "1":
+    Stepper.__call__ = fail
+main(sys.argv[1:])
+"""
+
+
+def test_a_rank_that_fails_does_not_wait_for_the_others(recipe_file, tmp_path):
+    shared = {
+        "WORLD_SIZE": "2",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": str(free_port()),
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
+
+    def run(rank):
+        environment = shared | {"RANK": rank, "LOCAL_RANK": rank}
+        arguments = ["train", recipe_file, "--output", tmp_path / "run"]
+        return fresh_python("-c", FAILING_RANK, *arguments, environment=environment, check=False)
+
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(run, "01"))
+    assert "OutOfMemoryError" in results[1].stderr
+    assert [(result.returncode != 0, result.stdout) for result in results] == [(True, "")] * 2

@@ -8,10 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from markdown_it import MarkdownIt
+from peft import PeftModel
 from pydantic import BaseModel
 
-from minbert_hf import Predictor, Recipe
+from minbert_hf import MinBertForMultitask, Predictor, Recipe
 from minbert_hf.recipes import sections
 
 ROOT = Path(__file__).parents[1]
@@ -43,14 +45,20 @@ def test_the_tutorial_runs(minbert, backbones, tmp_path, monkeypatch):
     assert new.predict("queue", routed["Message"]) == old.predict("queue", routed["Message"])
 
 
+def run_examples(page, model, folder, monkeypatch):
+    """Returns the names that the page's Python blocks define."""
+    monkeypatch.chdir(folder)
+    shutil.copytree(model, "runs/quickstart")
+    names = {}
+    for language, content in blocks(ROOT / page):
+        if language == "python":
+            exec(content, names)
+    return names
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/using.md", "docs/onnx.md"])
 def test_python_examples_run(page, model, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copytree(model, "runs/quickstart")
-    examples, names = [content for language, content in blocks(ROOT / page) if language == "python"], {}
-    for example in examples:
-        exec(example, names)
-    assert isinstance(names["predictor"], Predictor)
+    assert isinstance(run_examples(page, model, tmp_path, monkeypatch)["predictor"], Predictor)
 
 
 def test_every_recipe_field_is_documented():
@@ -74,3 +82,25 @@ def test_a_reference_model_was_trained_with_todays_recipe_and_its_scores_are_the
     tasks = json.loads(path.with_name("metrics.json").read_text())["tasks"]
     scores = " | ".join(f"{values.get('accuracy', values.get('pearson')):.3f}" for values in tasks.values())
     assert all(scores in (ROOT / page).read_text() for page in ("README.md", "docs/results.md"))
+
+
+def test_the_lora_example_trains_the_head_and_the_attributions_are_of_the_models_answer(model, tmp_path, monkeypatch):
+    names = run_examples("docs/using.md", model, tmp_path, monkeypatch)
+    adapted, words = names["adapted"], names["words"]
+    optimizer = torch.optim.SGD([weights for weights in adapted.parameters() if weights.requires_grad], lr=1)
+    adapted(**words, labels=torch.tensor([0])).loss.backward()
+    optimizer.step()
+    adapted.save_pretrained(tmp_path / "adapter")
+    start = MinBertForMultitask.from_pretrained(model)
+    merged = PeftModel.from_pretrained(
+        MinBertForMultitask.from_pretrained(model), tmp_path / "adapter"
+    ).merge_and_unload()
+    torch.testing.assert_close(merged(**words).logits, adapted.eval()(**words).logits, atol=1e-5, rtol=0)
+    changed = [
+        name for name, tensor in merged.state_dict().items() if not torch.equal(tensor, start.state_dict()[name])
+    ]
+    assert {name.split(".")[1] for name in changed} == {"encoder", "task_sentiment"}
+
+    torch.testing.assert_close(names["logits"], start(**words).logits)
+    assert names["attributions"].shape == words.input_ids.shape
+    assert names["attributions"].all()

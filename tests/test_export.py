@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 
 import numpy as np
 import pytest
@@ -9,10 +10,13 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 from sentence_transformers import CrossEncoder, SentenceTransformer
 from support import tiny
+from support.workers import run_command
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from minbert_hf import Predictor, Recipe, export, train
+from minbert_hf import MinBertError, Predictor, Recipe, export, train
+from minbert_hf.data.atomic import staged
 from minbert_hf.evaluation.record import RunRecord
+from minbert_hf.hub import export as exporting
 
 
 def run_card(folder, monkeypatch):
@@ -117,3 +121,39 @@ def test_a_users_words_stay_words(recipe_file, tmp_path, monkeypatch):
         pytest.approx(np.dot(*vectors), abs=1e-4),
     )
     assert json.loads((tmp_path / "run/config.json").read_text())["tasks"][0]["name"] == f"../{words}"
+
+
+def test_only_a_regression_export_warns_of_a_sigmoid(model, tmp_path):
+    cards = {folder.name: (folder / "README.md").read_text() for folder in export(model, tmp_path)}
+    assert [name for name, card in cards.items() if "raw_scores" in card] == ["similarity"]
+
+
+@pytest.mark.parametrize("builder", ["stock_encoder", "stock_classifier"])
+def test_a_stock_export_that_disagrees_is_not_written(model, tmp_path, monkeypatch, builder):
+    build = getattr(exporting, builder)
+
+    def spoilt(*arguments):
+        stock = build(*arguments)
+        stock.get_input_embeddings().weight.data *= 2
+        return stock
+
+    monkeypatch.setattr(exporting, builder, spoilt)
+    with pytest.raises(MinBertError, match="differs from the model"):
+        export(model, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("moment", [("os.fsync", 1), ("os.replace", 5)], ids=["while writing", "while moving"])
+def test_an_export_that_was_killed_can_be_run_again(model, tmp_path, moment):
+    arguments = ["export", model, "--output", tmp_path / "stock"]
+    assert run_command(arguments, tmp_path / "log", trap=(signal.SIGKILL, *moment)) == -signal.SIGKILL
+    export(model, tmp_path / "stock")
+    export(model, tmp_path / "unbroken")
+    assert tiny.contents(tmp_path / "stock") == tiny.contents(tmp_path / "unbroken")
+
+
+def test_an_export_that_is_under_way_is_left_alone(model, tmp_path):
+    with staged(tmp_path) as staging:
+        with pytest.raises(MinBertError, match="not an empty folder"):
+            export(model, tmp_path)
+        assert staging.exists()

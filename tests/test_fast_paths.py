@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from support import tiny
+from transformers import PreTrainedModel
 
 from minbert_hf import MinBertModel, Predictor, Recipe
 from minbert_hf.model import linear, packing
@@ -106,3 +107,47 @@ def test_the_layers_never_read_a_value_from_the_device(backbones):
         vectors = encoder.vectors(texts, pooling)
         vectors.sum().backward()
         assert vectors.shape == (3, tiny.SIZES["hidden_size"])
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_gradual_freezing_stays_within_the_compilers_limit(fit, tmp_path, monkeypatch, precision):
+    deep = tiny.save_backbone(tmp_path / "deep", layers=4)
+    compile_module = torch.nn.Module.compile
+    monkeypatch.setattr(
+        torch.nn.Module, "compile", lambda self, **options: compile_module(self, backend="eager", **options)
+    )
+    torch._dynamo.reset()
+    with torch._dynamo.config.patch(recompile_limit=8, fail_on_recompile_limit_hit=True):  # 8 is the default
+        record = fit(
+            f"backbone={deep}", "compile=true", "gradual_freeze=0.75", f"precision={precision}", "batch_size=47"
+        )
+    torch._dynamo.reset()
+    assert record.finished
+
+
+def test_attention_leaves_out_cudnn_also_when_it_is_recomputed(fit, monkeypatch):
+    allowed, attention = set(), torch.nn.functional.scaled_dot_product_attention
+
+    def note(*arguments):
+        allowed.add(torch.backends.cuda.cudnn_sdp_enabled())
+        return attention(*arguments)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", note)
+    fit("dropout=0", "activation_checkpointing=true", "epochs=0.2")
+    assert allowed == {False}
+    assert torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_dropout_in_attention_is_left_to_no_kernel_but_cudas(backbones, monkeypatch):
+    """The meta device stands in for Apple's, whose kernel raises when no input needs a gradient."""
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda *_: pytest.fail("it would raise"))
+    encoder = MinBertModel.from_pretrained(backbones["bert"]).train().requires_grad_(False).to("meta")
+    assert encoder.vectors(Sequences.from_lists([[2, 5, 3]]), "mean").shape == (1, tiny.SIZES["hidden_size"])
+
+
+def test_no_model_is_loaded_with_kernels_from_the_hub(fit, monkeypatch):
+    """Such a model fetches them at its first `.train()` on a GPU."""
+    asked = set()
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda self, use, *_, **__: asked.add(bool(use)))
+    fit("objectives.m={loss: mlm}", "epochs=0.2")
+    assert asked == {False}

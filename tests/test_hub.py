@@ -2,7 +2,10 @@
 
 import io
 import json
+import re
 import shlex
+import shutil
+from pathlib import Path
 
 import datasets
 import pytest
@@ -11,7 +14,7 @@ from support import hub as loopback
 from support import tiny
 from support.workers import HIDE_PACKAGE, free_port, fresh_python
 
-from minbert_hf import Predictor
+from minbert_hf import Predictor, Recipe, export, train
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.model.pretrained import code_files
 
@@ -186,7 +189,7 @@ def test_a_reader_gets_the_same_numbers_and_the_cards_code_runs(hub, pushed, tmp
 
 def test_access_is_checked_first_and_a_failed_push_can_be_retried(hub, pushed, recipe_file, tmp_path):
     folder, environment = tmp_path / "my run", hub.environment(tmp_path)
-    train = ["train", recipe_file, "--output", folder]
+    command = ["train", recipe_file, "--output", folder]
     hub.refuse_commits = True
     try:
         *refused, failed = run_commands(
@@ -195,7 +198,7 @@ def test_access_is_checked_first_and_a_failed_push_can_be_retried(hub, pushed, r
                 (token, "train", recipe_file, "--output", tmp_path / "never", f"push={REPO}")
                 for token in ("", "hf_wrong", loopback.READ_TOKEN)
             ),
-            (loopback.TOKEN, *train, "push={repo: org/second, public: true}"),
+            (loopback.TOKEN, *command, "push={repo: org/second, public: true}"),
         )
     finally:
         hub.refuse_commits = False
@@ -220,12 +223,80 @@ def test_access_is_checked_first_and_a_failed_push_can_be_retried(hub, pushed, r
 
 def test_without_the_hub_the_message_names_data_dir_unless_the_data_is_cached(hub, pushed, tmp_path):
     closed = f"http://127.0.0.1:{free_port()}"
-    train = ("", "train", "base", "--output", tmp_path / "run", "tokens=500", f"backbone={pushed}")
+    command = ("", "train", "base", "--output", tmp_path / "run", "tokens=500", f"backbone={pushed}")
     outcomes = []
     for home in (tmp_path, pushed.parent):
         environment = {name: closed if value == hub.url else value for name, value in hub.environment(home).items()}
-        outcomes += run_commands(environment, train)
+        outcomes += run_commands(environment, command)
     assert outcomes[0][0] == 1
     assert outcomes[0][1].startswith("Error: Cannot reach the Hub dataset SetFit/sst5")
     assert outcomes[0][1].endswith("with --data-dir.\n")
     assert outcomes[1][0] == 0, outcomes[1][1]
+
+
+def everything_in(hub, prefix):
+    repos = [files for (_, name), files in hub.repos.items() if name.startswith(prefix)]
+    return b"".join(content for files in repos for content in files.values())
+
+
+def test_a_card_names_a_hub_datasets_own_subset_and_split(pushed):
+    results = ModelCard.load(pushed / "README.md").data.eval_results
+    assert {(one.task_name, one.dataset_type, one.dataset_config, one.dataset_split) for one in results} == {
+        ("sentiment", "SetFit/sst5", None, "validation"),
+        ("paraphrase", "nyu-mll/glue", "qqp", "validation"),
+        ("similarity", "nyu-mll/glue", "stsb", "validation"),
+    }
+
+
+def test_a_push_never_mixes_two_models(hub, pushed, model, fit, tmp_path):
+    fit("tasks.paraphrase=null")
+    (tmp_path / "run/plots/confusion-mine.png").write_bytes(b"private")
+    export(model, tmp_path / "onnx", "onnx")
+    environment, repo = hub.environment(pushed.parent), "org/changing"
+    run_commands(environment, (loopback.TOKEN, "push", model, repo))
+    hub.repos["models", repo]["plots/confusion-added.png"] = b"the owner's"
+    before = dict(hub.repos["models", repo])
+    refusals = run_commands(
+        environment, (loopback.TOKEN, "push", tmp_path / "onnx", repo), (loopback.TOKEN, "push", model, "org/tiny-bert")
+    )
+    assert [code for code, _ in refusals] == [1, 1]
+    assert "holds a minbert model, and this is an ONNX export" in refusals[0][1]
+    assert hub.repos["models", repo] == before
+
+    run_commands(environment, (loopback.TOKEN, "push", tmp_path / "run", repo))
+    assert hub.repos["models", repo].keys() == before.keys() - {"plots/confusion-paraphrase.png"}
+    assert hub.commits.count(repo) == 2
+
+
+def test_no_local_name_is_pushed_and_the_visibility_is_told(hub, pushed, backbones, model, tmp_path):
+    rows = [["Grievance", "Verdict"], *tiny.corpus(30, seed=1)["sentiment"][1:]]
+    source = {
+        "file": tiny.write_csv(tmp_path / "layoffs.csv", rows),
+        "columns": {"text": "Grievance", "label": "Verdict"},
+    }
+    backbone = shutil.copytree(backbones["bert"], tmp_path / "merger-encoder")
+    distillation = {"teacher": str(shutil.copytree(model, tmp_path / "merger-teacher"))}
+    recipe = Recipe(backbone=str(backbone), tasks={"sentiment": {"train": source}}, distillation=distillation, epochs=1)
+    train(recipe, tmp_path / "run")
+    export(tmp_path / "run", tmp_path / "onnx", "onnx")
+    hub.repos["models", "org/secret-onnx"] = {}  # it exists, and is public
+    (_, private), (_, public) = run_commands(
+        hub.environment(pushed.parent),
+        (loopback.TOKEN, "push", tmp_path / "run", "org/secret", "--exports"),
+        (loopback.TOKEN, "push", tmp_path / "onnx", "org/secret-onnx"),
+    )
+    assert not re.findall(b"layoffs|Grievance|Verdict|merger", everything_in(hub, "org/secret"))
+    assert "org/secret, which is private" in private
+    assert "org/secret-onnx, which is public" in public
+
+
+def test_a_card_of_format_1_is_pushed_without_its_local_names(hub, pushed, tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("stored") / "format-1-shared-table/finished", tmp_path / "old")
+    with (folder / "README.md").open("a") as card:
+        card.write("\nA note of the author's.\n")
+    assert run_commands(hub.environment(pushed.parent), (loopback.TOKEN, "push", folder, "org/old"))[0][0] == 0
+    card = hub.repos["models", "org/old"]["README.md"].decode()
+    assert not re.findall(r"reviews\.csv|pairs\.csv|label: mood|from backbone|: backbone|: teacher", card)
+    assert "| mood | a local file | 72 |" in card
+    assert "batch_size: 12" in card
+    assert card.endswith("A note of the author's.\n")

@@ -35,7 +35,7 @@ def test_each_task_loads_with_its_own_labels(repo):
 def test_the_stock_pipeline_answers_from_the_chosen_head(repo):
     predictor = Predictor.from_pretrained(repo)
     for name, task in predictor.tasks.items():
-        inputs = PAIR_DICTS if task.pair else tiny.TEXTS
+        inputs = PAIR_DICTS if task.pair else list(filter(None, tiny.TEXTS))
         head = AutoModelForSequenceClassification.from_pretrained(repo, task=name)
         answers = pipeline("text-classification", model=head, tokenizer=repo)(inputs, batch_size=2)
         for answer, expected in zip(answers, predictor.predict(name, inputs), strict=True):

@@ -131,7 +131,8 @@ def test_remote_code_gives_the_same_numbers_also_after_saving_again(models, tmp_
     for run in results["runs"]:
         for name, values in (expected | {"embeddings": predictor.embed(tiny.TEXTS)}).items():
             assert run[name] == pytest.approx(values, abs=1e-5)
-    assert [one["score"] for one in results["handled"]] == pytest.approx(expected["similarity"][:, 0], abs=1e-5)
+    scores = [answer["score"] for answer in predictor.predict("similarity", tiny.PAIRS)]
+    assert [one["score"] for one in results["handled"]] == pytest.approx(scores, abs=1e-5)
 
 
 def test_saved_tokenizer_is_the_backbones(any_model):

@@ -1,11 +1,14 @@
 """The ONNX exports give the model's answers, through every interface."""
 
+import copy
 import json
+import pickle
 import shutil
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from hypothesis import given
@@ -15,7 +18,7 @@ from support import tiny
 from minbert_hf import MinBertError, MinBertForMultitask, Predictor, Recipe, Task, export, train
 from minbert_hf.hub.folder import save_model
 from minbert_hf.hub.onnx import folder as onnx_folder
-from minbert_hf.model.predictor import load_tokenizer
+from minbert_hf.model.vocabulary import load_tokenizer
 
 TASKS = [
     Task("mood", labels=["bad", "fine", "good"]),
@@ -69,10 +72,30 @@ def test_threads_with_whole_batches_answer_in_order(folders, predictors, monkeyp
     assert "_one_thread_session" in vars(threaded.model)
 
 
-def test_the_kernels_for_older_cpus_give_the_same_answers(folders, predictors, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
-    careful = Predictor.from_pretrained(folders["int8"][1])
-    assert careful.embed(tiny.TEXTS) == pytest.approx(predictors["int8"][1].embed(tiny.TEXTS), abs=1e-5)
+@pytest.mark.parametrize("cpu", [{}, {"avx512_vnni": True}, {"avx_vnni": True}], ids=str)
+def test_only_a_cpu_without_vnni_gets_the_kernels_that_cannot_overflow(folders, predictors, monkeypatch, cpu):
+    asked, add = {}, onnxruntime.SessionOptions.add_session_config_entry
+    monkeypatch.setattr(
+        onnxruntime.SessionOptions, "add_session_config_entry", lambda *a: asked.update([a[1:]]) or add(*a)
+    )
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
+    graph = Predictor.from_pretrained(folders["int8"][1])
+    assert asked == ({} if cpu else {"session.x64quantprecision": "1"})
+    assert graph.embed(tiny.TEXTS) == pytest.approx(predictors["int8"][0].embed(tiny.TEXTS), abs=0.15)
+
+
+def test_int8_weights_state_their_zero_point(folders):
+    """Without it, ONNX Runtime 1.24 gives wrong products on a CPU without VNNI."""
+    nodes = onnx.load(folders["int8"][1] / "model.onnx").graph.node
+    assert {bool(node.input[5]) for node in nodes if node.op_type == "MatMulIntegerToFloat"} == {True}
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda one: pickle.loads(pickle.dumps(one))], ids=["copy", "pickle"]
+)
+def test_a_copy_of_an_onnx_predictor_gives_the_same_answers(predictors, duplicate):
+    graph, texts = predictors["int8"][1], ["a [SEP] cat", "dog"]
+    assert duplicate(graph).predict("mood", texts) == graph.predict("mood", texts)
 
 
 def test_every_linear_layer_of_the_encoder_is_quantised(folders):

@@ -80,3 +80,18 @@ def test_rows_are_dealt_by_tokens(processes):
     owners = deal(costs, loads)
     assert np.bincount(owners, costs).tolist() == loads.tolist()
     assert loads.max() - loads.min() < 10
+
+
+@given(
+    budgets=st.lists(st.integers(16, 3000), min_size=2, max_size=4),
+    sampling=st.sampled_from(["annealed", "proportional", "round_robin", "mixed"]),
+    batch_size=st.integers(1, 70),
+    goes_first=st.booleans(),
+)
+def test_a_stream_that_compares_rows_gets_them_in_useful_batches(budgets, sampling, batch_size, goes_first):
+    supplies = [Supply(f"s{n}", np.full(50, 10), budget) for n, budget in enumerate(budgets)]
+    supplies[0] = Supply("compared", np.full(50, 10), budgets[0], goes_first, fewest_rows=16)
+    plan = Plan(supplies, Recipe(tasks={"t": {"train": "t.csv"}}, sampling=sampling, batch_size=batch_size))
+    sizes = [len(batch.rows) for batch in batches(plan) if batch.stream == 0]
+    assert sum(sizes) == budgets[0]
+    assert 16 <= min(sizes) <= max(sizes) < max(batch_size, 16) + 16

@@ -85,7 +85,7 @@ def test_answers_have_labels_probabilities_and_scores(predictor):
 def test_scores_stay_in_range(predictor, shift):
     *_, bias = predictor.model.head(predictor.tasks["similarity"]).parameters()
     bias.data[-1] += shift
-    assert {answer["score"] for answer in predictor.predict("similarity", tiny.PAIRS)} == {0 if shift < 0 else 5}
+    assert {answer["score"] for answer in predictor.predict("similarity", tiny.PAIRS[:2])} == {0 if shift < 0 else 5}
 
 
 def test_losses_are_cross_entropy_and_squared_error(predictor):

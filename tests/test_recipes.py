@@ -103,3 +103,38 @@ def test_a_mistake_is_named(override, message):
 def test_a_broken_file_is_named(tmp_path, text, message):
     with pytest.raises(MinBertError, match=message):
         Recipe.load(write(tmp_path / "r.yaml", text))
+
+
+@pytest.mark.parametrize("name", ["file", "hub", "dataset", "course_file", "rows", "epochs", "push", "train"])
+def test_a_name_that_is_also_a_key_replaces_nothing(tmp_path, name):
+    parent = "tasks: {rows: {train: r.csv}, t: {train: t.csv, extra: {x: x.csv}, class_weights: {a: 2}}}"
+    write(tmp_path / "a.yaml", parent)
+    child = f"tasks: {{{name}: {{train: n.csv}}, t: {{extra: {{{name}: n.csv}}, class_weights: {{{name}: 3}}}}}}"
+    recipe = Recipe.load(write(tmp_path / "b.yaml", f"extends: a.yaml\n{child}"))
+    assert set(recipe.tasks) == {"rows", "t", name}
+    assert list(recipe.tasks["t"].extra) == ["x", name]
+    assert recipe.tasks["t"].class_weights == {"a": 2, name: 3}
+    assert list(Recipe.load("base", [f"tasks.{name}.train=n.csv"]).tasks)[2:] == ["similarity", name]
+
+
+def doubling(form):
+    lines = [f"  a{n}: &a{n} {form.replace('X', f'*a{n - 1}')}" for n in range(1, 12)]
+    return "\n".join(["tasks: {t: {train: t.csv}}", "notes:", "  a0: &a0 {x: 1}", *lines])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("tasks: &loop\n  t: *loop", "refers to itself"),
+        ("trackers: &loop [*loop]", "refers to itself"),
+        (doubling("[X, X, X, X]"), "over the limit of 200,000 values"),
+        (doubling("{<<: [X, X, X, X]}"), "over the limit of 200,000 values|nested over"),
+        ("notes: " + "[" * 5000 + "]" * 5000, "nested too deeply"),
+        ("notes: " + "x" * 1_000_000, "over the limit of 1,000,000 bytes"),
+        ("seed: !!int many", "not valid YAML"),
+    ],
+    ids=["mapping", "list", "aliases", "merges", "deep", "long", "tag"],
+)
+def test_yaml_that_would_grow_without_bound_is_refused(tmp_path, text, message):
+    with pytest.raises(MinBertError, match=message):
+        Recipe.load(write(tmp_path / "r.yaml", text))

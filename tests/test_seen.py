@@ -8,8 +8,9 @@ from support import tiny
 
 from minbert_hf import Predictor, export
 from minbert_hf.data import cache
-from minbert_hf.data.fingerprints import SEEN_FILE, fingerprints, read_seen
-from minbert_hf.hub.folder import published_files
+from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.seen import SEEN_FILE
+from minbert_hf.evaluation.record import read_seen
 from minbert_hf.model.tokenization import RowTokenizer
 
 
@@ -38,14 +39,13 @@ def test_evaluate_counts_seen_rows_and_scores_the_rest(minbert, model, tmp_path)
 def test_only_drawn_rows_count_and_a_later_run_inherits_them(fit, tmp_path):
     fit("epochs=0.25", output="first")
     fit("epochs=0.25", "seed=1", f"backbone={tmp_path / 'first'}", output="second")
-    first, second = (set(read_seen(tmp_path / name)) for name in ("first", "second"))
+    first, second = (set(read_seen(tmp_path / name).fingerprints) for name in ("first", "second"))
     assert len(first) == 3 * 12
     assert first < second
 
 
 def test_fingerprints_stay_in_the_run_folder(model, tmp_path):
     assert (model / SEEN_FILE).exists()
-    assert model / SEEN_FILE not in published_files(model)
     export(model, tmp_path / "stock")
     assert not list(tmp_path.rglob(SEEN_FILE))
 
@@ -53,6 +53,7 @@ def test_fingerprints_stay_in_the_run_folder(model, tmp_path):
 def test_cached_rows_train_the_same_model_without_being_tokenised_again(fit, tmp_path, monkeypatch):
     fit(output="plain")
     monkeypatch.setattr(cache, "FEWEST_ROWS", 40)  # the training sets, and not the dev sets
+    monkeypatch.setattr("minbert_hf.training.readability.SAMPLED_ROWS", 10)
     sizes, tokenize = [], RowTokenizer.__call__
     monkeypatch.setattr(RowTokenizer, "__call__", lambda self, rows: sizes.append(len(rows)) or tokenize(self, rows))
     for output, overrides, tokenised in [("cold", [], 3), ("warm", [], 0), ("shorter", ["max_length=8"], 3)]:

@@ -148,7 +148,7 @@ def test_an_encoding_is_named_and_never_guessed(tmp_path):
         ("text,label\na,positive\nb,neutral\n", MOOD, r"table\.csv, line 3: the label 'neutral' is not one of"),
         ("text,label\na,2\n", MOOD, "line 2: the label '2'"),
         ("text1,text2,score\na,b,5.1\n", SCORE, "line 2: the label '5.1' is outside the range 0 to 5"),
-        ("text1,text2,score\na,b,nan\n", SCORE, "is not a number"),
+        ("text1,text2,score\na,b,inf\n", SCORE, "is not a number"),
         ('text,score\na,"1,500"\n', Task("price", range=(0, 9000)), "could mean 1.5 or 1500"),
         ("text,label\na,b,1\n", MOOD, "line 2: the row has 3 cells"),
         ('text,label\n"a, b",1\n"c,1\nd,0\n', MOOD, "line 3: a quoted text is not closed"),

@@ -264,10 +264,10 @@ def test_repeated_texts_are_not_negatives():
     assert ranking_loss(scores, pairs).item() == approx(expected)
 
 
-def test_simcse_refuses_a_backbone_without_dropout(fit, tmp_path):
-    fit("dropout=0", "epochs=0.2", output="first")
+def test_simcse_refuses_a_backbone_without_dropout(fit, backbones, tmp_path):
+    plain = tiny.with_config(backbones["bert"], tmp_path / "plain", hidden_dropout_prob=0)
     with pytest.raises(MinBertError, match="needs dropout"):
-        fit(f"backbone={tmp_path / 'first'}", "dropout=null", "objectives.views={loss: simcse}")
+        fit(f"backbone={plain}", "objectives.views={loss: simcse}")
 
 
 def test_simcse_contrasts_two_dropout_views(setup):
@@ -406,10 +406,12 @@ def test_a_teacher_reads_each_row_once(setup, models, monkeypatch):
 
 
 def test_a_teacher_reads_in_the_launchers_precision(recipe_file, model, tmp_path, monkeypatch):
-    monkeypatch.setattr("minbert_hf.training.teacher.cached_assets_path", lambda *_: tmp_path)
+    formats, logits = set(), Predictor.logits
+    monkeypatch.setattr("minbert_hf.data.cache.cached_assets_path", lambda *_: tmp_path / "no cache")
+    monkeypatch.setattr(Predictor, "logits", lambda *a: formats.add(torch.get_autocast_dtype("cpu")) or logits(*a))
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
     prepare(Recipe.load(recipe_file, ["precision=auto", f"distillation.teacher={model}"]), torch.device("cpu"))
-    assert {path.parent.name for path in tmp_path.rglob("*.npz")} == {"float16"}
+    assert formats == {torch.float16}
 
 
 def test_a_teacher_with_other_classes_or_none_is_refused(setup, model):
@@ -422,8 +424,11 @@ def test_a_teacher_with_other_classes_or_none_is_refused(setup, model):
         setup(labels, "tasks.sentiment.train.labelled=false")
 
 
-def test_a_frozen_encoder_reads_each_text_once_with_the_plain_result(setup):
-    frozen, plain = setup("freeze=encoder"), setup()
+@pytest.mark.parametrize("encoding", ["joint", "siamese"])
+def test_a_frozen_encoder_reads_each_text_once_and_without_dropout(setup, encoding):
+    shared = ["tasks.paraphrase.swap_pairs=true", f"tasks.paraphrase.encoding={encoding}"]
+    heads = ["tasks.sentiment.dropout=0", "tasks.paraphrase.dropout=0"]
+    frozen, plain = setup("freeze=encoder", "dropout=0.5", *shared, *heads), setup(*shared)
     frozen.model.bert.embeddings.register_forward_pre_hook(lambda *_: pytest.fail("the encoder ran again"))
     for name in ("sentiment.train", "paraphrase.train"):
         assert loss_of(frozen, name).item() == approx(loss_of(plain, name))

@@ -14,6 +14,7 @@ from support import tiny
 from support.workers import fresh_python
 
 from minbert_hf import MinBertError, MinBertModel, Predictor, Recipe, train
+from minbert_hf.model.encoder import SelfAttention
 from minbert_hf.training import checkpoints, objectives
 from minbert_hf.training.step import Stepper
 from minbert_hf.training.threshold import best_margin
@@ -66,9 +67,14 @@ def test_accumulation_equals_a_larger_batch(fit, tmp_path):
     torch.testing.assert_close(weights(tmp_path / "small"), weights(tmp_path / "large"), atol=1e-5, rtol=0)
 
 
-def test_activation_checkpointing_changes_no_weight(fit, tmp_path):
-    fit(output="plain")
+def test_activation_checkpointing_recomputes_each_layer_and_changes_no_weight(fit, tmp_path, monkeypatch):
+    passes, forward = [], SelfAttention.forward
+    monkeypatch.setattr(SelfAttention, "forward", lambda self, *a: passes.append(self.training) or forward(self, *a))
+    steps = fit(output="plain").steps
+    assert sum(passes) == steps * tiny.SIZES["num_hidden_layers"]
+    passes.clear()
     fit("activation_checkpointing=true", output="recomputed")
+    assert sum(passes) == 2 * steps * tiny.SIZES["num_hidden_layers"]
     torch.testing.assert_close(weights(tmp_path / "recomputed"), weights(tmp_path / "plain"), atol=1e-6, rtol=0)
 
 
@@ -137,7 +143,7 @@ def test_an_earlier_run_is_never_overwritten_unasked(fit, tmp_path):
     (tmp_path / "run/notes.txt").write_text("mine")
     before = contents(tmp_path / "run")
     assert fit("checkpoint.keep=5") == first
-    with pytest.raises(MinBertError, match=r"seed was 0 and is now 1; .*|optimizer\.lr was null and is now 0\.1"):
+    with pytest.raises(MinBertError, match=r"optimizer\.lr was null and is now 0\.1; seed was 0 and is now 1\."):
         fit("seed=1", "optimizer.lr=0.1")
     with pytest.raises(MinBertError, match="the backbone has 2"):
         fit("layers=9", overwrite=True)

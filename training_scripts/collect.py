@@ -11,6 +11,7 @@ from minbert_hf.console import new_app, run_app
 from minbert_hf.data.atomic import staged
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.hub.folder import CARD_FILE, PLOT_FOLDER, slugs
+from minbert_hf.recipes.publishing import for_publication
 from minbert_hf.training.run_folder import METRICS_FILE, RECIPE_FILE
 
 app = new_app(__doc__)
@@ -28,7 +29,7 @@ def collect(run: Path, output: Annotated[Path, Option(help="Such as model_cards/
         for name in (CARD_FILE, METRICS_FILE):
             shutil.copyfile(run / name, staging / name)
         shutil.copytree(run / PLOT_FOLDER, staging / PLOT_FOLDER)
-        (staging / RECIPE_FILE).write_text(recipe.without_paths().to_yaml(), encoding="utf-8")
+        (staging / RECIPE_FILE).write_text(for_publication(recipe).to_yaml(), encoding="utf-8")
         for name, slug in slugs(recipe.tasks).items():
             test = recipe.tasks[name].test
             if recipe.data_dir and test and test.course_file:

@@ -13,7 +13,6 @@ from typer import Argument, Option
 import minbert_hf
 from minbert_hf.console import described, is_main_process, new_app, print_outcome, run_app
 from minbert_hf.data.atomic import staged_file
-from minbert_hf.data.fingerprints import read_seen
 from minbert_hf.data.sources import open_input
 from minbert_hf.data.writers import TABLE_SUFFIXES, check_output
 from minbert_hf.inference import files
@@ -34,6 +33,8 @@ TaskName = Annotated[str | None, Option("--task", help="Needed if the model has 
 TextColumn = Annotated[str | None, Option(help="The column of the text, or of a pair's first text.")]
 PairColumn = Annotated[str | None, Option(help="The column of a pair's second text.")]
 Encoding = Annotated[str, Option(help="The file's text encoding.")]
+Sheet = Annotated[str | None, Option(help="The sheet to read, if a workbook has several tables.")]
+NoHeader = Annotated[bool, Option("--no-header", help="The first row is data; columns are named 1, 2 and so on.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 ... By default, the GPU if there is one.")]
 
 
@@ -82,20 +83,23 @@ def evaluate(
     pair_column: PairColumn = None,
     label_column: Annotated[str | None, Option(help="The column of the label.")] = None,
     encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
     device: Device = None,
 ) -> None:
     """Score a model on a labelled file."""
-    from minbert_hf.evaluation.report import Evaluation
+    from minbert_hf.evaluation.record import read_seen
+    from minbert_hf.evaluation.report import Evaluation, quora_caveat
 
     if report:
         check_output(report / "worst-errors.csv", file, TABLE_SUFFIXES)
     columns = Columns(text=text_column, text_pair=pair_column, label=label_column)
-    with open_input(file, columns, encoding) as table:
+    with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         predictor = Predictor.from_pretrained(model, device)
         spec = _task(predictor, task)
         evaluation = Evaluation.of(predictor, spec, table, columns, scale, read_seen(model))
-    if spec.pair and predictor.config.caveat:
-        logger.info(predictor.config.caveat)
+    if caveat := quora_caveat(model, predictor, file):
+        logger.info(caveat)
     print(json.dumps(evaluation.summary) if as_json else described(evaluation.summary))
     if report:
         evaluation.write_report(report)
@@ -110,17 +114,20 @@ def predict(
         Path | None, Option(help="A .jsonl, .csv, .tsv or .parquet file; keeps the input's columns.")
     ] = None,
     leaderboard: Annotated[bool, Option("--leaderboard", help="Write CS224N's `id , prediction` lines.")] = False,
+    top_k: Annotated[int | None, Option(min=1, help="Give the probabilities of only this many classes.")] = None,
     text_column: TextColumn = None,
     pair_column: PairColumn = None,
     id_column: Annotated[str | None, Option(help="The column that identifies a row.")] = None,
     encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
     device: Device = None,
 ) -> None:
     """Answer each row of a file, in order. Without --output, prints JSON Lines."""
     if output:
         check_output(output, file, (".csv", ".txt") if leaderboard else TABLE_SUFFIXES)
     columns = Columns(text=text_column, text_pair=pair_column, id=id_column)
-    with open_input(file, columns, encoding) as table:
+    with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         predictor = Predictor.from_pretrained(model, device)
         spec = _task(predictor, task)
         rows = files.InputRows.check(table, columns, spec.pair)
@@ -130,9 +137,9 @@ def predict(
         elif leaderboard:
             sys.stdout.writelines(files.leaderboard_lines(predictor, spec, rows))
         elif output:
-            files.write_predictions(predictor, spec, rows, output)
+            files.write_predictions(predictor, spec, rows, output, top_k)
         else:
-            files.print_predictions(predictor, spec, rows, sys.stdout)
+            files.print_predictions(predictor, spec, rows, sys.stdout, top_k)
 
 
 @app.command()
@@ -143,12 +150,14 @@ def embed(
     normalize: Annotated[bool, Option("--normalize", help="Scale each vector to length 1.")] = False,
     text_column: TextColumn = None,
     encoding: Encoding = "utf-8",
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
     device: Device = None,
 ) -> None:
     """Write a vector for each row of a file."""
     check_output(output, file, (".npy", *TABLE_SUFFIXES))
     columns = Columns(text=text_column)
-    with open_input(file, columns, encoding) as table:
+    with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         rows = files.InputRows.check(table, columns, pair=False)
         files.write_embeddings(Predictor.from_pretrained(model, device), rows, output, normalize)
 

@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any
 import transformers
 import typer
 
-from minbert_hf.model.errors import MinBertError
+from minbert_hf.evaluation.caveats import reads_quora
+from minbert_hf.model.errors import MinBertError, SharedError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
+from minbert_hf.recipes.recipe import Recipe
 
 if TYPE_CHECKING:
     from minbert_hf.evaluation.record import RunRecord
@@ -51,7 +53,11 @@ def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None)
     try:
         app(arguments, prog_name=name)
     except (MinBertError, OSError) as error:
-        logger.error("Error: %s", " ".join(str(error).split()))
+        message = " ".join(str(error).split())
+        if is_main_process():
+            print(f"Error: {message}", file=sys.stderr)
+        elif not isinstance(error, SharedError):
+            print(f"Error on rank {os.environ['RANK']}: {message}", file=sys.stderr)
         sys.exit(1)
 
 
@@ -78,16 +84,24 @@ def print_outcome(record: "RunRecord", folder: Path) -> None:
     print(f"\nDev scores (overall {record.overall:.3f})")
     for name, result in record.results.items():
         print(f"  {name}: {listed({'rows': result.rows, **result.metrics})}")
-    for note in filter(None, [record.recipe["notes"], predictor.config.caveat]):
+    caveat = predictor.config.caveat if reads_quora(Recipe.from_record(record.recipe)) else None
+    for note in filter(None, [record.recipe["notes"], caveat]):
         print(f"  {note}")
     if shown := [task for task in predictor.tasks.values() if task.examples]:
         print("\nExamples")
     for task in shown:
         for example, answer in zip(task.examples, predictor.predict(task.name, task.examples), strict=True):
-            verdict = f"{answer['label']} ({answer['score']:.0%})" if task.labels else f"{answer['score']:.1f}"
-            print(f"  {task.name}: {' | '.join(example) if task.pair else example} -> {verdict}")
+            print(f"  {task.name}: {' | '.join(example) if task.pair else example} -> {_verdict(answer)}")
     print(f"\nThe model is in {folder}. Next, try a text or a file of your own:")
     print(f"  {_next_command(predictor.tasks[next(iter(record.results))], folder)}")
+
+
+def _verdict(answer: Mapping[str, Any]) -> str:
+    if "problem" in answer:
+        return f"no answer, as the text is {answer['problem']}"
+    if "label" in answer:
+        return f"{answer['label']} ({answer['score']:.0%})"
+    return f"{answer['score']:.1f}"
 
 
 def _next_command(task: Task, folder: Path) -> str:

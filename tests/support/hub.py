@@ -84,7 +84,8 @@ class Routes(BaseHTTPRequestHandler):
             if below or not folder:
                 return self.reply([entry for entry in below if deep or entry["path"].rpartition("/")[0] == folder])
         elif action != "resolve":
-            return self.reply({"id": name, "sha": revision(files), "siblings": [{"rfilename": path} for path in files]})
+            siblings, private = [{"rfilename": path} for path in files], self.server.private.get(name, False)
+            return self.reply({"id": name, "sha": revision(files), "siblings": siblings, "private": private})
         elif folder in files:
             return self.reply(files[folder], ETag=f'"{digest(files[folder])}"', X_Repo_Commit=revision(files))
         return self.reply({"error": "No such file"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=revision(files))
@@ -119,6 +120,8 @@ class Routes(BaseHTTPRequestHandler):
         for line in map(json.loads, body.splitlines()):
             if line["key"] == "file":
                 hub.repos[kind, name][line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+            elif line["key"] == "deletedFile":
+                del hub.repos[kind, name][line["value"]["path"]]
         hub.commits.append(name)
         commit = revision(hub.repos[kind, name])
         return self.reply({"commitOid": commit, "commitUrl": f"{hub.url}/{name}/commit/{commit}"})

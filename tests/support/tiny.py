@@ -1,7 +1,9 @@
 """Tiny backbones and a tiny learnable corpus, built without the network."""
 
 import csv
+import json
 import random
+import shutil
 import string
 
 import torch
@@ -25,7 +27,7 @@ def tokenize(tokenizer, inputs, **options):
     return tokenizer(*columns, padding=True, truncation=True, return_tensors="pt", **options)
 
 
-def save_backbone(folder, kind="bert", positions=64, spread=0.2):
+def save_backbone(folder, kind="bert", positions=64, spread=0.2, layers=SIZES["num_hidden_layers"]):
     """A stock checkpoint with an MLM head. Its weights are large enough for a mistake to show in the outputs."""
     if kind == "bert":
         words = ["the", "a", *NOUNS, *(word for words in MOODS.values() for word in words)]
@@ -38,7 +40,8 @@ def save_backbone(folder, kind="bert", positions=64, spread=0.2):
         pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
         tokenizer = RobertaTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}, merges=[])
         options = {"max_position_embeddings": positions + 2, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
-    config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), initializer_range=spread, **SIZES, **options)
+    options |= SIZES | {"num_hidden_layers": layers}
+    config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), initializer_range=spread, **options)
     torch.manual_seed(0)
     model = BertForPreTraining(config) if kind == "bert" else AutoModelForMaskedLM.from_config(config)
     for name, parameter in model.named_parameters():
@@ -48,6 +51,17 @@ def save_backbone(folder, kind="bert", positions=64, spread=0.2):
     tokenizer.model_max_length = positions
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def with_config(folder, target, file="config.json", **changes):
+    """A copy of a model folder with other values in one of its JSON files."""
+    shutil.copytree(folder, target)
+    (target / file).write_text(json.dumps(json.loads((folder / file).read_text()) | changes))
+    return target
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def corpus(rows, seed):

@@ -38,6 +38,15 @@ def run_training(recipe, output, *overrides, processes=1, trap=None, connected=T
     return [worker.exitcode for worker in workers], [log.read_text() for log in logs]
 
 
+def run_command(arguments, log, trap=None):
+    """Returns the exit code. `trap` is (signal, function, number of the call)."""
+    worker = CONTEXT.Process(target=_work, args=(list(map(str, arguments)), {}, trap, log), daemon=True)
+    worker.start()
+    worker.join(timeout=180)
+    worker.kill()
+    return worker.exitcode
+
+
 def _work(arguments, environment, trap, log):
     import torch
 
@@ -53,7 +62,7 @@ def _work(arguments, environment, trap, log):
 
 
 def _set_trap(number, function, call):
-    """Send this process a signal just after the given call of a function such as `os.fsync` has returned."""
+    """Send this process a signal, or raise an error, just after the given call of a function such as `os.fsync`."""
     import functools
     import pkgutil
 
@@ -66,6 +75,8 @@ def _set_trap(number, function, call):
         result = original(*args, **kwargs)
         calls.append(None)
         if len(calls) == call:
+            if isinstance(number, Exception):
+                raise number
             os.kill(os.getpid(), number)
         return result
 

@@ -1,19 +1,20 @@
-"""Arrays that follow from many rows, kept in the Hugging Face cache so that the next run need not compute them."""
+"""Arrays that took long to compute, kept in the Hugging Face cache. A run works the same without them."""
 
 import hashlib
 import inspect
 import json
 import logging
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from huggingface_hub import cached_assets_path
-from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
 
 from minbert_hf.data.atomic import staged_file
-from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tokenization import Row
 
 logger = logging.getLogger(__name__)
@@ -23,24 +24,50 @@ FEWEST_ROWS = 5000  # fewer take under a quarter of a second
 Arrays = dict[str, np.ndarray]
 
 
+def checksum(arrays: Mapping[str, np.ndarray]) -> str:
+    """Damage to a safetensors file's data is not noticed when it loads, so we store this with it."""
+    value = 0
+    for name in sorted(arrays):
+        value = zlib.crc32(np.ascontiguousarray(arrays[name]).data, zlib.crc32(name.encode(), value))
+    return f"{value:08x}"
+
+
+@dataclass(frozen=True)
+class CacheEntry:
+    kind: str  # the cache's subfolder
+    key: str  # all that the arrays depend on
+
+    def load(self) -> Arrays | None:
+        """None if the entry is absent or damaged."""
+        try:
+            with safe_open(self._path(), "np") as file:
+                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+                return arrays if (file.metadata() or {}).get("checksum") == checksum(arrays) else None
+        except (OSError, ValueError, SafetensorError):
+            return None
+
+    def save(self, arrays: Arrays) -> None:
+        try:
+            path = self._path()
+            path.parent.chmod(0o700)  # token ids can be read back as text
+            with staged_file(path) as partial:
+                save_file(arrays, partial, metadata={"checksum": checksum(arrays)})
+        except (OSError, ValueError) as error:
+            logger.info(f"This run goes on without the cache: {error}")
+
+    def _path(self) -> Path:
+        name = hashlib.sha256(self.key.encode()).hexdigest()
+        return cached_assets_path("minbert_hf", self.kind, name) / "arrays.safetensors"
+
+
 def cached(compute: Callable[[], Arrays], rows: Sequence[Row], code: Callable, settings: str = "") -> Arrays:
     """The result of `compute`, which depends on nothing but the rows, the file that holds `code`, and `settings`."""
     if len(rows) < FEWEST_ROWS:
         return compute()
-    key = hashlib.sha256(Path(inspect.getfile(code)).read_bytes() + json.dumps([settings, rows]).encode())
-    try:
-        path = cached_assets_path("minbert_hf", "prepared", key.hexdigest()) / "arrays.safetensors"
-        path.parent.chmod(0o700)  # token ids can be read back as text
-    except OSError as error:
-        logger.info(f"Prepared rows are not cached: {error}")
-        return compute()
-    try:
-        return load_file(path)
-    except (OSError, SafetensorError):
+    content = Path(inspect.getfile(code)).read_bytes() + json.dumps([settings, rows]).encode()
+    entry = CacheEntry("prepared", hashlib.sha256(content).hexdigest())
+    arrays = entry.load()
+    if arrays is None:
         arrays = compute()
-    try:
-        with staged_file(path) as partial:
-            save_file(arrays, partial)
-    except MinBertError as error:
-        logger.info(f"Prepared rows are not cached: {error}")
+        entry.save(arrays)
     return arrays

@@ -7,7 +7,7 @@ from dataclasses import asdict, fields, replace
 from typing import Any
 
 from minbert_hf.data.examples import RawExamples
-from minbert_hf.data.labels import find_classes, is_no_then_yes
+from minbert_hf.data.labels import MAY_MEAN_MISSING, find_classes, is_no_then_yes
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.tasks import Task
 from minbert_hf.recipes.recipe import Recipe
@@ -40,6 +40,8 @@ def _classes_in_rows(spec: TaskRecipe, raw: Mapping[str, RawExamples]) -> dict[s
         return {"labels": raw["train"].class_names}
     cells = [cell for key, source in labelled.items() if not source.classes for cell in raw[key].named_cells()]
     labels = find_classes([*cells, *_mapped_classes(spec)], raw["train"].table)
+    for name in sorted(set(labels) & set(MAY_MEAN_MISSING)):
+        logger.warning(f"{raw['train'].table}: {name!r} is taken as a class. If it means no label, empty those cells.")
     return {"labels": labels, "numbered": is_no_then_yes(labels)}
 
 

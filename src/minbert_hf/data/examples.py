@@ -1,14 +1,17 @@
 """A table's texts and labels, checked against a task."""
 
+import hashlib
+import json
 import logging
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from minbert_hf.data.columns import ColumnFinder
-from minbert_hf.data.labels import Parser, class_name, class_parser, is_missing, score_parser
-from minbert_hf.data.table import Table
+from minbert_hf.data.labels import Parser, class_name, class_parser, is_placeholder, score_parser
+from minbert_hf.data.table import Table, is_blank
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.tokenization import Row
@@ -28,6 +31,13 @@ class Examples:
 
     def __getitem__(self, places: np.ndarray) -> "Examples":
         return Examples([self.rows[place] for place in places.tolist()], self.labels[places], self.numbers[places])
+
+    def without(self, indices: np.ndarray) -> "Examples":
+        return self[np.setdiff1d(np.arange(len(self)), indices)]
+
+    def digest(self) -> str:
+        """Run folders store this, so a change to it is a new format."""
+        return hashlib.sha256(json.dumps(self.rows).encode() + self.labels.tobytes()).hexdigest()
 
     def sample(self, size: int, seed: int) -> "Examples":
         return self[np.sort(np.random.default_rng(seed).permutation(len(self))[:size])]
@@ -51,14 +61,14 @@ class RawExamples:
         """Without a `task`, only texts are read."""
         if not table.columns:
             return cls(table.name, table.unit, bool(pair), [], [], [], None, [])
-        finder = ColumnFinder(table.name, table.columns, columns)
+        finder = ColumnFinder(table, columns)
         texts = finder.texts(pair)
         label = None if task is None else finder.label(task, texts)
         names = None if label is None else table.class_names.get(label)
         rows, cells, numbers, unlabelled, skipped = [], [], [], [], []
         for record in table.records():
             number, cell = record[0], None if label is None else record[1][label]
-            if label is not None and (is_missing(cell) or (names and cell == -1)):
+            if label is not None and (is_blank(cell) or (names and cell == -1)):
                 unlabelled.append(table.texts(record, texts))
                 skipped.append(number)
                 continue
@@ -68,9 +78,29 @@ class RawExamples:
             cells.append(cell)
             numbers.append(number)
         if skipped:
-            listed = ", ".join(map(str, skipped[:20])) + (", ..." if len(skipped) > 20 else "")
-            logger.warning("%s: skipped %d without a label (%ss %s).", table.name, len(skipped), table.unit, listed)
+            logger.warning(f"{table.name}: skipped {len(skipped):,} without a label ({listed(table.unit, skipped)}).")
         return cls(table.name, table.unit, len(texts) == 2, rows, cells, numbers, names, unlabelled)
+
+    def without_placeholders(self, classes: Sequence[str] | None) -> "RawExamples":
+        """A cell such as `#N/A` or `NaN` is no label, unless it names one of `classes`."""
+        real = {class_name(name).casefold() for name in classes or ()}
+        missing = {cell for cell in set(self.cells) if is_placeholder(cell) and class_name(cell).casefold() not in real}
+        if not missing:
+            return self
+        kept = [row for row, cell in enumerate(self.cells) if cell not in missing]
+        skipped = [row for row, cell in enumerate(self.cells) if cell in missing]
+        lines = listed(self.unit, [self.numbers[row] for row in skipped])
+        logger.warning(
+            f"{self.table}: skipped {len(skipped):,} without a label ({lines}), as they hold "
+            f"{', '.join(sorted(map(repr, missing)))}. If that is a class, list it under `labels`."
+        )
+        return replace(
+            self,
+            rows=[self.rows[row] for row in kept],
+            cells=[self.cells[row] for row in kept],
+            numbers=[self.numbers[row] for row in kept],
+            unlabelled=self.unlabelled + [self.rows[row] for row in skipped],
+        )
 
     def named_cells(self) -> list[Any]:
         return [self.class_names[cell] for cell in self.cells] if self.class_names else self.cells
@@ -94,3 +124,8 @@ class RawExamples:
                 except ValueError as error:
                     raise MinBertError(f"{self.table}, {self.unit} {number}: the label {cell!r:.60} {error}") from None
         return Examples(self.rows, np.array([values[cell] for cell in cells], np.float64), np.array(self.numbers, int))
+
+
+def listed(unit: str, numbers: Sequence[int]) -> str:
+    """Such as "lines 4, 5"."""
+    return f"{unit}s {', '.join(map(str, numbers[:20]))}{', ...' if len(numbers) > 20 else ''}"

@@ -2,18 +2,26 @@
 
 import hashlib
 import json
+import re
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from minbert_hf.data.atomic import staged_file
 from minbert_hf.data.cache import cached
-from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tokenization import Row
 
-SEEN_FILE = "seen-rows.npy"
+# Punctuation that changes what a text means. The look-ahead in front only makes the search faster.
+MEANINGFUL = re.compile(
+    r"""(?=[-#%*@:;=.,/()\s])(
+        [#%*@]                                              # C#, 50%, f***
+      | (?<=\d)\s*[-.,:/]\s*(?=\d) | (?<=\d)\s+(?=\d)       # 1.5, 1/2, 10:30, 1 5
+      | (?<![\w.-])[-.](?=\d)                               # -5, .5
+      | [:;=]['-]?(?:[()\[\]/\\]+|[dp])(?![\w/])            # :) ;-( :/ :D
+    )""",
+    re.VERBOSE,
+)
+HAS_WORD = re.compile(r"[^\W_]")
 
 
 class _WithoutPunctuation(dict[int, int | None]):
@@ -28,9 +36,20 @@ class _WithoutPunctuation(dict[int, int | None]):
 WITHOUT_PUNCTUATION = _WithoutPunctuation()
 
 
-def row_key(row: Row) -> Row:
-    """The same for rows that differ only in case, spacing, punctuation or the order of a pair."""
-    return tuple(sorted(unicodedata.normalize("NFKC", text).casefold().translate(WITHOUT_PUNCTUATION) for text in row))
+def folded(text: str) -> str:
+    """One spelling for upper and lower case, and for Unicode's variants of a character."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def text_key(text: str) -> str:
+    """The same for texts that differ only in case, in spacing, or in punctuation that leaves their meaning alone."""
+    text = folded(text)
+    if not HAS_WORD.search(text):  # the punctuation is all that it says
+        return "".join(text.split())
+    parts = MEANINGFUL.split(text)  # every second part is meaningful
+    parts[0::2] = [part.translate(WITHOUT_PUNCTUATION) for part in parts[0::2]]
+    parts[1::2] = [part.strip() or " " for part in parts[1::2]]
+    return "".join(parts)
 
 
 def digest(row: Row) -> int:
@@ -39,19 +58,10 @@ def digest(row: Row) -> int:
 
 
 def fingerprints(rows: Sequence[Row]) -> np.ndarray:
-    """(rows,) Run folders store these, so a row's fingerprint must never change."""
-    return cached(lambda: {"all": np.fromiter(map(digest, map(row_key, rows)), np.uint64)}, rows, fingerprints)["all"]
+    """(rows,) The order of a pair is ignored. Run folders store these, so a change to them is a new format."""
 
+    def compute() -> dict[str, np.ndarray]:
+        keys = (tuple(sorted(map(text_key, row))) for row in rows)
+        return {"all": np.fromiter(map(digest, keys), np.uint64)}
 
-def read_seen(model: str | Path) -> np.ndarray | None:
-    """The fingerprints of a model's training rows. Only a run's own folder has them."""
-    path = Path(model, SEEN_FILE)
-    try:
-        return np.load(path) if path.is_file() else None
-    except (ValueError, EOFError):
-        raise MinBertError(f"{path} is damaged. Delete it to go on without knowing the training rows.") from None
-
-
-def write_seen(folder: Path, seen: np.ndarray) -> None:
-    with staged_file(folder / SEEN_FILE) as path:
-        np.save(path, seen)
+    return cached(compute, rows, fingerprints)["all"]

@@ -1,25 +1,27 @@
 """Label cells -> class numbers and scores."""
 
-import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from itertools import permutations
 from typing import Any
 
-from minbert_hf.data.table import is_blank
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.tasks import MAX_CLASSES
 
 NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0{1,2}", re.ASCII)
 COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}", re.ASCII)
+# From spreadsheets in several languages, from pandas and from databases.
+PLACEHOLDER = re.compile(r"(?i:#?N/A|-?NaN|<NA>)|NaT|NULL|\\N|#N[AV]|#N/[DB]|#[A-ZÀ-ÞА-Я¡¿/0]+[!?]")
+MAY_MEAN_MISSING = ("NA", "None", "null")  # these are also real class names
 NO_THEN_YES = {("0", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive"), ("different", "same")}
 
 Parser = Callable[[Any], float]  # raises ValueError, whose message follows the value in a sentence
 
 
-def is_missing(cell: Any) -> bool:
-    return is_blank(cell) or (isinstance(cell, float) and math.isnan(cell))
+def is_placeholder(cell: Any) -> bool:
+    """Whether a program wrote this cell for a missing value."""
+    return isinstance(cell, str) and bool(PLACEHOLDER.fullmatch(cell.strip()))
 
 
 def class_name(cell: Any) -> str:

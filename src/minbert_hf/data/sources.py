@@ -4,18 +4,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from huggingface_hub import HfApi
 
-from minbert_hf.data.files import arrow_records, open_table
+from minbert_hf.data.arrow import dataset_table
+from minbert_hf.data.files import open_table
 from minbert_hf.data.table import Table
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Columns, Source
-
-if TYPE_CHECKING:
-    from datasets import Dataset
 
 HUB_PATIENCE_SECONDS = 10
 HUB_SPLITS = {"dev": "validation", "test": "test"}
@@ -27,41 +24,37 @@ def local_file(source: Source, recipe: Recipe) -> Path | None:
     return source.file
 
 
+def hub_split(source: Source, role: str) -> str:
+    return source.split or HUB_SPLITS.get(role, "train")
+
+
 @contextmanager
 def open_source(source: Source, role: str, recipe: Recipe) -> Iterator[Table]:
     """`role` is `train`, `dev` or `test`."""
     if path := local_file(source, recipe):
-        with open_table(path, source.columns, source.encoding or recipe.encoding) as table:
+        with open_table(path, source.columns, source.encoding or recipe.encoding, source.sheet, source.header) as table:
             yield table
     elif source.dataset is not None:
         yield dataset_table(f"The {role} dataset", source.dataset)
     elif source.hub:
-        split = source.split or HUB_SPLITS.get(role, "train")
+        split = hub_split(source, role)
         yield _hub_table(source.hub, source.subset, split, bool(source.course_file))
     else:
         raise MinBertError(f"{source.course_file} is not on the Hub. Name the folder that holds it with --data-dir.")
 
 
 @contextmanager
-def open_input(name: str, columns: Columns, encoding: str) -> Iterator[Table]:
+def open_input(
+    name: str, columns: Columns, encoding: str, sheet: str | None = None, header: bool = True
+) -> Iterator[Table]:
     """A command's FILE: a path, or `hub:ORG/NAME[/SUBSET]:SPLIT`."""
     if not name.startswith("hub:"):
-        with open_table(name, columns, encoding) as table:
+        with open_table(name, columns, encoding, sheet, header) as table:
             yield table
     elif match := re.fullmatch(r"hub:([^/:]+/[^/:]+)(?:/([^:]+))?:(.+)", name):
         yield _hub_table(match[1], match[2], match[3], has_course_file=False)
     else:
         raise MinBertError(f"Write a Hub dataset as hub:ORG/NAME[/SUBSET]:SPLIT, not {name}.")
-
-
-def dataset_table(name: str, dataset: "Dataset") -> Table:
-    import datasets
-
-    features = list(dataset.features.values())
-    names = {index: feature.names for index, feature in enumerate(features) if isinstance(feature, datasets.ClassLabel)}
-    return Table(
-        name, list(dataset.features), lambda: arrow_records(dataset.with_format("arrow").iter(4096)), "row", names
-    )
 
 
 def _hub_table(repo: str, subset: str | None, split: str, has_course_file: bool) -> Table:

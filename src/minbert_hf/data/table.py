@@ -1,6 +1,7 @@
 """A table, whatever it was read from."""
 
 import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,8 @@ from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tokenization import Row, checked_texts
 
 logger = logging.getLogger(__name__)
+
+HEADER_SEARCH_LINES = 30
 
 Record = tuple[int, Sequence[Any]]  # the line or row number, and one cell per column
 
@@ -21,6 +24,7 @@ class Table:
     unit: str = "line"
     class_names: dict[int, list[str]] = field(default_factory=dict)  # of columns that hold class numbers
     arrow_types: list[Any] | None = None  # if the file states them
+    header_number: int = 0  # the line or row that was taken as the header, if any
 
     def place(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
@@ -30,11 +34,19 @@ class Table:
         values = [cells[column] for column in columns]
         if any(isinstance(value, list | dict | bytes) for value in values):
             raise MinBertError(f"{self.place(number)}: expected a text, but found {values!r:.80}.")
-        return checked_texts(tuple("" if value is None else str(value).strip() for value in values), self.place(number))
+        texts = tuple("" if is_blank(value) else str(value).strip() for value in values)
+        return checked_texts(texts, self.place(number))
+
+
+def numbered_columns(count: int) -> list[str]:
+    """The column names of a table that has no header."""
+    return [str(number) for number in range(1, count + 1)]
 
 
 def is_blank(cell: Any) -> bool:
-    return cell is None or (isinstance(cell, str) and not cell.strip())
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
 def width_of(cells: Sequence[Any]) -> int:
@@ -47,14 +59,15 @@ def width_of(cells: Sequence[Any]) -> int:
 
 def without_blank_rows(records: Iterable[Record], width: int) -> Iterator[Record]:
     """In a table of one column, a blank row between others is an empty text, and so is `""` anywhere."""
-    blanks: list[int] = []
+    blanks = range(0)
     for number, cells in records:
         if not all(map(is_blank, cells)) or (width == 1 and cells == [""]):
-            yield from ((blank, [""]) for blank in blanks)
-            blanks.clear()
+            for blank in blanks:
+                yield blank, [""]
+            blanks = range(0)
             yield number, cells
         elif width == 1:
-            blanks.append(number)
+            blanks = range(blanks.start or number, number + 1)
 
 
 def note_title(name: str, rows_above: Iterable[Sequence[Any]], header_number: int) -> None:

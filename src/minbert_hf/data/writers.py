@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -15,6 +16,8 @@ T = TypeVar("T")
 
 TABLE_SUFFIXES = (".jsonl", ".csv", ".tsv", ".parquet")
 FORMULA_STARTS = ("=", "+", "-", "@")
+PARQUET_BATCH_ROWS, PARQUET_BATCH_CELLS, PARQUET_GROUP_BATCHES = 1024, 1_000_000, 8
+ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str)
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
@@ -50,18 +53,38 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]
 
 
 def write_json_lines(file: TextIO, rows: Iterable[dict[str, Any]]) -> None:
-    encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
-    file.writelines(f"{encode(row)}\n" for row in rows)
+    file.writelines(f"{as_json(row)}\n" for row in rows)
+
+
+def as_json(value: Any) -> str:
+    """JSON has no NaN and no infinity, so these become null."""
+    try:
+        try:
+            return ENCODER.encode(value)
+        except ValueError:
+            return ENCODER.encode(_finite(value))
+    except RecursionError:
+        raise MinBertError("A cell of the input is nested too deeply to be written.") from None
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def as_text(cell: Any) -> str:
     if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False, default=str)
+        return as_json(cell)
     return "" if cell is None else str(cell)
 
 
 def spreadsheet_text(cell: Any) -> str:
     """An apostrophe keeps a spreadsheet from running the cell as a formula."""
+    if isinstance(cell, float):
+        return "" if math.isnan(cell) else str(cell)
     text = as_text(cell)
     return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) and not NUMBER.fullmatch(text) else text
 
@@ -83,10 +106,16 @@ def _write_parquet(path: Path, columns: Sequence[str], rows: Iterable[Sequence[A
     import pyarrow.parquet as pq
 
     schema = pa.schema(zip(columns, types, strict=True))
+
+    def as_batch(chunk: list[Sequence[Any]]) -> Any:
+        arrays = [
+            [None if cell is None else as_text(cell) for cell in cells] if kind == pa.string() else list(cells)
+            for cells, kind in zip(zip(*chunk, strict=True), types, strict=True)
+        ]
+        return pa.record_batch(arrays, schema=schema)
+
+    # Python objects are large, so few are held at once. A row group has many rows, since each group costs memory too.
+    batch_rows = min(max(PARQUET_BATCH_CELLS // len(columns), 1), PARQUET_BATCH_ROWS)
     with pq.ParquetWriter(path, schema) as writer:
-        for chunk in chunks(rows, 8192):
-            arrays = [
-                [None if cell is None else as_text(cell) for cell in cells] if kind == pa.string() else list(cells)
-                for cells, kind in zip(zip(*chunk, strict=True), types, strict=True)
-            ]
-            writer.write_table(pa.table(arrays, schema=schema))
+        for group in chunks(map(as_batch, chunks(rows, batch_rows)), PARQUET_GROUP_BATCHES):
+            writer.write_table(pa.Table.from_batches(group))

@@ -1,5 +1,7 @@
 """Metrics as local `evaluate` modules, since `evaluate.load` downloads a script and fails offline."""
 
+import tempfile
+
 import datasets
 import evaluate
 import numpy as np
@@ -69,10 +71,13 @@ def decisions(task: Task, logits: np.ndarray) -> np.ndarray:
 
 def task_metrics(task: Task, logits: np.ndarray, labels: np.ndarray) -> Metrics:
     predictions = decisions(task, logits)
-    if task.labels:
-        metric = Classification(keep_in_memory=True)
-        return metric.compute(predictions=predictions, references=labels.astype(int), classes=task.outputs)
-    return Correlation(keep_in_memory=True).compute(predictions=predictions, references=labels)
+    with (
+        tempfile.TemporaryDirectory() as folder
+    ):  # each metric makes a folder, by default in a cache that may be read-only
+        if task.labels:
+            metric = Classification(keep_in_memory=True, cache_dir=folder)
+            return metric.compute(predictions=predictions, references=labels.astype(int), classes=task.outputs)
+        return Correlation(keep_in_memory=True, cache_dir=folder).compute(predictions=predictions, references=labels)
 
 
 def confusion(task: Task, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,15 +1,18 @@
 """What a run did and how it scored: the `run.json` of its folder."""
 
+import json
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from minbert_hf.data.atomic import write_text
 from minbert_hf.data.corpus import SourceSummary
-from minbert_hf.model.errors import MinBertError
+from minbert_hf.data.seen import SeenRows
+from minbert_hf.model.errors import MinBertError, later_format
 
 RECORD_FILE = "run.json"
+RUN_FORMAT = 2  # of the record, and of the folder and the checkpoints that go with it
 
 
 class DevScores(BaseModel):
@@ -37,11 +40,17 @@ class TaskResult(BaseModel):
 
 
 class RunRecord(BaseModel):
-    format: int = 1
+    format: int = RUN_FORMAT
+    started_in_format: int = 1  # a run of format 1 has no such entry
     recipe: dict[str, Any]
     sources: dict[str, SourceSummary]
+    classes: dict[str, list[str]] = {}  # by task
+    backbone_digest: str | None = None  # of a local folder
     teacher_digest: str | None = None
+    plan_digest: str | None = None
     steps: int
+    log_files: list[str] = []  # what the trackers wrote, relative to the output folder
+    has_checkpoints: bool = False  # until those of the finished run have been deleted
     history: list[DevScores] = []
     best: DevScores | None = None
 
@@ -53,10 +62,16 @@ class RunRecord(BaseModel):
     @classmethod
     def read(cls, folder: Path) -> Self | None:
         path = folder / RECORD_FILE
+        if not path.is_file():
+            return None
         try:
-            return cls.model_validate_json(path.read_bytes()) if path.is_file() else None
-        except ValidationError:
+            values = json.loads(path.read_bytes())
+            number = values["format"]
+            if number <= RUN_FORMAT:
+                return cls.model_validate(values)
+        except (ValueError, KeyError, TypeError):
             raise MinBertError(f"{path} is not the record of a minbert run.") from None
+        raise later_format(f"The run in {folder}", number, RUN_FORMAT)
 
     def write(self, folder: Path) -> None:
         write_text(folder / RECORD_FILE, self.model_dump_json(indent=1) + "\n")
@@ -64,3 +79,9 @@ class RunRecord(BaseModel):
     @property
     def finished(self) -> bool:
         return bool(self.results)
+
+
+def read_seen(model: str | Path) -> SeenRows | None:
+    """The rows that a model was trained on. Only a run's own folder can tell."""
+    record = RunRecord.read(Path(model))
+    return SeenRows.read(Path(model), record.format) if record else None

@@ -1,6 +1,7 @@
 """Score a model on a labelled table, and write a report on where it errs."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,10 +12,12 @@ from scipy.special import softmax
 
 from minbert_hf.data.atomic import staged
 from minbert_hf.data.examples import Examples, RawExamples
-from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.seen import SeenRows
 from minbert_hf.data.table import Table
 from minbert_hf.data.writers import write_table
 from minbert_hf.evaluation import metrics
+from minbert_hf.evaluation.caveats import caveat_of, is_quora
+from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
@@ -39,16 +42,24 @@ class Evaluation:
         table: Table,
         columns: Columns,
         scale: tuple[float, float] | None = None,
-        seen: np.ndarray | None = None,
+        seen: SeenRows | None = None,
     ) -> Self:
-        """`seen` are the fingerprints of the model's training rows, if they are known."""
+        """`seen` are the model's training rows, if they are known."""
         if scale and not (task.range and scale[0] < scale[1]):
             raise MinBertError("--range takes the lowest and the highest score, for a task with scores.")
-        raw = RawExamples.read(table, columns, task.pair, task.name)
+        raw = RawExamples.read(table, columns, task.pair, task.name).without_placeholders(task.labels)
         examples = raw.for_task(task, scale)
+        problems = predictor.problems(examples.rows, task.pair)
+        examples = examples[np.flatnonzero([problem is None for problem in problems])]
         if not len(examples):
-            raise MinBertError(f"{table.name} has no labelled rows to score.")
+            raise MinBertError(
+                f"{table.name} has no labelled rows to score{' that the model can read' * any(problems)}."
+            )
         logits = predictor.logits(task.name, examples.rows)
+        if task.range and not columns.label and _are_own_scores(examples.labels, logits[:, 0], task.range):
+            raise MinBertError(
+                f"The scores in {table.name} are this model's own answers. Name the true column with --label-column."
+            )
         cosines = metrics.embedding_cosines(predictor, examples.rows) if metrics.scores_pairs(task) else None
 
         def scores(rows: np.ndarray) -> dict[str, Any]:
@@ -59,8 +70,9 @@ class Evaluation:
             return {**values, **metrics.task_metrics(task, logits[rows], labels), **embedding}
 
         summary = scores(np.arange(len(examples))) | {"skipped": len(raw.unlabelled)}
+        summary.update(Counter(filter(None, problems)))
         if seen is not None:
-            unseen = np.flatnonzero(~np.isin(fingerprints(examples.rows), seen))
+            unseen = np.flatnonzero(~seen.contains(examples.rows))
             summary |= {"seen": len(examples) - len(unseen), "unseen": scores(unseen)}
         return cls(task, examples, logits, summary)
 
@@ -79,7 +91,8 @@ class Evaluation:
         predictions, labels = metrics.decisions(self.task, self.logits), self.examples.labels
         errors, names = np.abs(predictions - labels), self.task.labels
         if names:
-            errors = (errors > 0) * (1 - softmax(self.logits, axis=1)[np.arange(len(labels)), labels.astype(int)])
+            chances = [softmax(row)[int(label)] for row, label in zip(self.logits, labels, strict=True)]
+            errors = (errors > 0) * (1 - np.array(chances))
         return [
             [
                 self.examples.numbers[row],
@@ -107,3 +120,16 @@ class Evaluation:
             columns = ["line", *texts, "label", "prediction", "error"]
             write_table(staging / "worst-errors.csv", columns, self.worst_errors())
             (staging / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+
+
+def _are_own_scores(labels: np.ndarray, scores: np.ndarray, bounds: tuple[float, float]) -> bool:
+    """No model meets several different true scores this closely, unless it wrote them."""
+    return len(set(labels) - set(bounds)) > 1 and bool(np.abs(labels - scores).max() < 1e-4 * (bounds[1] - bounds[0]))
+
+
+def quora_caveat(model: str, predictor: Predictor, source: str) -> str | None:
+    """What a reader must know, if `source` is Quora and the model's backbone saw it."""
+    if not is_quora(source if source.startswith("hub:") else Path(source).name):
+        return None
+    record = RunRecord.read(Path(model))
+    return predictor.config.caveat or (caveat_of(record.recipe["backbone"]) if record else None)

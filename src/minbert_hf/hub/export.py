@@ -4,8 +4,9 @@ import logging
 from pathlib import Path
 from typing import Literal, get_args
 
-from minbert_hf.data.atomic import staged
+from minbert_hf.data.atomic import remove_abandoned, staged
 from minbert_hf.evaluation.record import RunRecord
+from minbert_hf.hub.agreement import check_classifier, check_embeddings
 from minbert_hf.hub.card import Cards
 from minbert_hf.hub.folder import CARD_FILE, save_sentence_transformers_files, slugs
 from minbert_hf.hub.stock import obstacle, stock_classifier, stock_encoder
@@ -37,6 +38,7 @@ def export(
         raise MinBertError(f"There is no format {format!r}. {suggest(format, get_args(Format))}")
     if format != "onnx" and (int8 or sample):
         raise MinBertError("--int8 and --sample go with --format onnx.")
+    remove_abandoned(output, undo=True)
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise MinBertError(f"{output} is not an empty folder. Choose another --output.")
     predictor, record = Predictor.from_pretrained(model, device="cpu"), record_of(model)
@@ -59,19 +61,22 @@ def record_of(model: str | Path) -> RunRecord | None:
 
 
 def write_stock_repos(predictor: Predictor, record: RunRecord | None, output: Path) -> list[Path]:
-    model, cards = predictor.torch_model("be exported again"), Cards(predictor, record)
+    model, cards = predictor.torch_model("be exported again").float(), Cards(predictor, record)
     with staged(output) as staging:
         stock_encoder(model).save_pretrained(staging / EMBEDDINGS)
         save_sentence_transformers_files(model, predictor.tokenizer, staging / EMBEDDINGS)
+        predictor.tokenizer.save_pretrained(staging / EMBEDDINGS)
+        check_embeddings(predictor, staging / EMBEDDINGS)
         written = {EMBEDDINGS: cards.embeddings()}
         for name, slug in slugs(predictor.tasks, taken=[EMBEDDINGS]).items():
             task = predictor.tasks[name]
-            if reason := obstacle(task):
+            if reason := obstacle(task, predictor):
                 logger.warning("Task %r has no stock form: %s.", name, reason)
                 continue
             stock_classifier(model, task).save_pretrained(staging / slug)
+            predictor.tokenizer.save_pretrained(staging / slug)
+            check_classifier(predictor, task, staging / slug)
             written[slug] = cards.classifier(task)
         for slug, card in written.items():
-            predictor.tokenizer.save_pretrained(staging / slug)
             card.save(staging / slug / CARD_FILE)
     return [output / slug for slug in written]

@@ -1,5 +1,6 @@
 """The files of a model folder."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -8,28 +9,47 @@ from itertools import chain, count
 from pathlib import Path
 
 from transformers import PreTrainedTokenizerBase
+from transformers.utils import cached_file
 
 from minbert_hf.data.atomic import staged
+from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.model.graph import GRAPH_FILE
 from minbert_hf.model.modeling import MinBertForMultitask
-from minbert_hf.model.pretrained import code_files
 
 TEMPLATES = Path(__file__).with_name("templates")
 ENDPOINT_FILES = ("handler.py", "requirements.txt")
-CARD_FILE, PLOT_FOLDER, AGREEMENT_FILE = "README.md", "plots", "agreement.json"
-# Named one by one, so that nothing else that lies in a folder is ever published or replaced.
-PUBLISHED = (
-    *("config.json", "model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json"),
-    *("tokenizer.json", "tokenizer_config.json"),
-    *("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json"),
-    *(CARD_FILE, f"{PLOT_FOLDER}/curves.png", f"{PLOT_FOLDER}/confusion-*.png"),
-    *(*ENDPOINT_FILES, GRAPH_FILE, AGREEMENT_FILE),
-)
+CONFIG_FILE, CARD_FILE, PLOT_FOLDER, AGREEMENT_FILE = "config.json", "README.md", "plots", "agreement.json"
+CURVES_FILE = f"{PLOT_FOLDER}/curves.png"
+WEIGHT_FILES = ("model.safetensors", "model-*-of-*.safetensors", "model.safetensors.index.json")
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+ONNX_FILES = (CONFIG_FILE, GRAPH_FILE, *TOKENIZER_FILES, CARD_FILE, AGREEMENT_FILE)
+PLOT_LINK = re.compile(rf"!\[(?:Dev scores and losses|Confusion matrix of) .*\]\(({PLOT_FOLDER}/[a-z0-9-]+\.png)\)")
 
 
-def published_files(folder: Path) -> list[Path]:
-    patterns = [*PUBLISHED, *(file.name for file in code_files())]
-    return sorted(path for pattern in patterns for path in folder.glob(pattern))
+def files_in(folder: Path) -> list[str]:
+    """All files, by their paths within the folder."""
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def plot_files(record: RunRecord) -> dict[str, str]:
+    """The path of each confusion matrix that a run draws, by task."""
+    names = slugs(record.results).items()
+    return {task: f"{PLOT_FOLDER}/confusion-{slug}.png" for task, slug in names if record.results[task].confusion}
+
+
+def linked_plots(card: str) -> list[str]:
+    """The plots of ours that a card shows. A picture that its author added is not among them."""
+    return PLOT_LINK.findall(card)
+
+
+def model_digest(name: str) -> str:
+    """Stands for a model's config, weights and tokenizer, wherever they lie. A Hub repo must have been loaded."""
+    folder = Path(cached_file(name, CONFIG_FILE)).parent
+    content = hashlib.sha256()
+    for path in sorted(path for names in (CONFIG_FILE, *WEIGHT_FILES, *TOKENIZER_FILES) for path in folder.glob(names)):
+        with path.open("rb") as file:
+            content.update(hashlib.file_digest(file, "sha256").digest())
+    return content.hexdigest()
 
 
 def save_model(model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:

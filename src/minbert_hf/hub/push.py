@@ -8,14 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, HfApi, ModelCard, get_token
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, ModelCard, get_token
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.hub.card import for_repo, write_card
 from minbert_hf.hub.export import record_of, write_stock_repos
-from minbert_hf.hub.folder import CARD_FILE, published_files, save_model
+from minbert_hf.hub.folder import CARD_FILE, ONNX_FILES, files_in, linked_plots, save_model
+from minbert_hf.hub.migrations import has_format_1_card, without_local_names
+from minbert_hf.hub.repo import MULTITASK, Repo, kind_of_folder
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 
@@ -23,9 +25,16 @@ logger = logging.getLogger(__name__)
 
 
 def push(model: str | Path, repo: str, public: bool = False, exports: bool = False) -> list[str]:
-    """Upload a model, and with `exports` its stock repos as `REPO-TASK` and `REPO-embeddings`. Returns their URLs.
+    """Upload a model or an ONNX export with its card.
 
-    A new repo is private unless `public`; one that exists keeps its visibility.
+    Args:
+        model: A folder or a Hub repo.
+        repo: The repo to write to, as `ORG/NAME`. It must be new, empty, or hold a model of the same kind.
+        public: Make a new repo public. One that exists keeps its visibility.
+        exports: Also push the stock repos, as `REPO-TASK` and `REPO-embeddings`.
+
+    Returns:
+        The URL of each repo.
     """
     try:
         validate_repo_id(repo)
@@ -40,21 +49,28 @@ def push(model: str | Path, repo: str, public: bool = False, exports: bool = Fal
         folders = {repo: main} | {f"{repo}-{folder.name}": folder for folder in stock}
         with _hub_errors("The push failed", f" The model is unchanged. To try again: {retry}"):
             require_token()
-            return [_upload(folder, name, public) for name, folder in folders.items()]
+            # All are checked before any is written to.
+            targets = {folder: Repo.open(name, public, kind_of_folder(folder)) for name, folder in folders.items()}
+            return [_upload(folder, target) for folder, target in targets.items()]
 
 
 def _assemble(source: Path, predictor: Predictor, record: RunRecord | None, target: Path) -> None:
     """Build the repo anew, so that nothing but the model's own files can be sent. The author's card is kept."""
-    kept = published_files(source)
-    if not (predictor.config.onnx and kept):
+    card = source / CARD_FILE
+    if predictor.config.onnx and source.is_dir():
+        names = list(ONNX_FILES)
+    else:
         save_model(predictor.torch_model("be pushed from another repo"), predictor.tokenizer, target)
-        kept = [path for path in kept if path.name == CARD_FILE or path.suffix == ".png"]
-        if source / CARD_FILE not in kept:
+        if not card.is_file():
             write_card(predictor, record, target)
-    for path in kept:
-        copy = target / path.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy)
+            return
+        names = [CARD_FILE, *linked_plots(card.read_text(encoding="utf-8"))]
+    for name in names:
+        if (source / name).is_file():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / name, target / name)
+    if card.is_file() and has_format_1_card(source):
+        without_local_names(ModelCard.load(card)).save(target / CARD_FILE)
 
 
 def require_token() -> None:
@@ -63,28 +79,33 @@ def require_token() -> None:
 
 
 def claim_repo(repo: str, public: bool) -> None:
-    """Create the repo, and ask the Hub whether this token could upload to it. No file is sent."""
+    """Create the repo, and ask the Hub whether this token could upload a model to it. No file is sent."""
     with _hub_errors(f"Cannot push to {repo}"):
-        api = HfApi()
-        created = api.create_repo(repo, private=not public, exist_ok=True)
-        api.preupload_lfs_files(created.repo_id, [CommitOperationAdd(CARD_FILE, b"\n")])
+        target = Repo.open(repo, public, MULTITASK)
+        HfApi().preupload_lfs_files(target.name, [CommitOperationAdd(CARD_FILE, b"\n")])
+    logger.info(f"The model will be pushed to {target.url}, which is {target.visibility}.")
 
 
-def _upload(folder: Path, repo: str, public: bool) -> str:
-    api = HfApi()
-    url = api.create_repo(repo, private=not public, exist_ok=True)  # a bare name gets the user's namespace
-    if (card := folder / CARD_FILE).exists():
-        for_repo(ModelCard.load(card), url.repo_id).save(card)
-    files = [CommitOperationAdd(path.relative_to(folder).as_posix(), path) for path in published_files(folder)]
-    api.create_commit(url.repo_id, files, commit_message="Upload the model")
-    logger.info(f"Pushed to {url}")
-    return str(url)
+def _upload(folder: Path, target: Repo) -> str:
+    card = folder / CARD_FILE
+    if card.exists():
+        for_repo(ModelCard.load(card), target.name).save(card)
+    names = files_in(folder)
+    operations: list[CommitOperationAdd | CommitOperationDelete] = [
+        *(CommitOperationAdd(name, folder / name) for name in names),
+        *(CommitOperationDelete(name) for name in target.our_files if name not in names),
+    ]
+    HfApi().create_commit(target.name, operations, commit_message="Upload the model")
+    logger.info(f"Pushed to {target.url}, which is {target.visibility}.")
+    return target.url
 
 
 @contextmanager
 def _hub_errors(failure: str, advice: str = "") -> Iterator[None]:
     try:
         yield
+    except MinBertError:
+        raise
     except Exception as error:  # the Hub's errors and those of its HTTP and upload libraries share no narrower class
         cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
         raise MinBertError(f"{failure}: {cause}.{advice}") from error

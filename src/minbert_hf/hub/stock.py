@@ -6,13 +6,17 @@ from transformers import AutoModel, AutoModelForSequenceClassification, PreTrain
 
 from minbert_hf.model.configuration import label_fields
 from minbert_hf.model.modeling import MinBertForMultitask
+from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
+from minbert_hf.model.vocabulary import second_text_type
 
 
-def obstacle(task: Task) -> str | None:
+def obstacle(task: Task, predictor: Predictor) -> str | None:
     """Why a task has no stock form, which is `[CLS]` -> dense + tanh -> linear on one joint input."""
     if task.siamese:
         return "it encodes the texts of a pair apart, and a stock classifier reads them together"
+    if task.pair and predictor.config.second_text_type != second_text_type(predictor.tokenizer, predictor.config):
+        return "it was trained with other token types than its tokenizer gives. Train it again from its backbone"
     if task.pooling == "mean":
         return "it reads the mean of all tokens, and a stock classifier reads [CLS]"
     if (task.pooling, task.head) == ("pooler", "linear"):

@@ -61,6 +61,8 @@ def _single_input(predictor: Predictor, task: Task) -> None:
     def answer(*texts: str | None) -> Any:
         with _errors_shown():
             (result,) = predictor.predict(task.name, [tuple(text or "" for text in texts)])
+        if "problem" in result:
+            raise gr.Error(f"There is no answer, as a text is {result['problem']}.", print_exception=False)
         return result["probabilities"] if task.labels else round(result["score"], 2)
 
     with gr.Row():

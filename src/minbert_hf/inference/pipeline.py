@@ -22,10 +22,12 @@ class MultitaskPipeline(Pipeline):
             raise MinBertError(f"The minbert pipeline needs a minbert model, not {self.model.config.model_type!r}.")
         return Predictor(self.model, self.tokenizer)
 
-    def __call__(self, inputs: Any, task: str | None = None, batch_size: int | None = None) -> list[dict[str, Any]]:
+    def __call__(
+        self, inputs: Any, task: str | None = None, batch_size: int | None = None, top_k: int | None = None
+    ) -> list[dict[str, Any]]:
         """All inputs go to the predictor together: it batches by tokens, so `batch_size` has no effect."""
         name = self.predictor.task(task).name
-        return self.postprocess(self._forward(self.preprocess(inputs, name), name))
+        return self.postprocess(self._forward(self.preprocess(inputs, name), name, top_k))
 
     def _sanitize_parameters(self, **unknown: Any) -> tuple[dict, dict, dict]:
         if unknown:
@@ -35,8 +37,8 @@ class MultitaskPipeline(Pipeline):
     def preprocess(self, inputs: Any, task: str) -> Any:
         return self.predictor.tasks[task].as_batch(inputs)
 
-    def _forward(self, inputs: Any, task: str) -> list[dict[str, Any]]:
-        return self.predictor.predict(task, inputs)
+    def _forward(self, inputs: Any, task: str, top_k: int | None) -> list[dict[str, Any]]:
+        return self.predictor.predict(task, inputs, top_k)
 
     def postprocess(self, answers: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return answers

@@ -1,25 +1,29 @@
 """The encoder's dimensions and the list of tasks."""
 
 from dataclasses import asdict, field
+from pathlib import Path
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
 from .errors import MinBertError, suggest
+from .migrations import CONFIG_FORMAT, upgrade_config
 from .tasks import Task
 
 ENCODER_TYPES = ("bert", "roberta", "xlm-roberta")
 # Entries of a stock config that describe its own head or code.
 STOCK_ONLY = ("id2label", "label2id", "problem_type", "auto_map", "gradient_checkpointing", "sentence_transformers")
-OURS_ONLY = ("sep_token_id", "encoder_type", "tasks", "task", "caveat", "onnx")
+OURS_ONLY = ("format", "sep_token_id", "second_text_type", "encoder_type", "tasks", "task", "caveat", "onnx")
 
 
 class MinBertConfig(PreTrainedConfig):
     """The fields of `BertConfig`, and these.
 
     Args:
+        format: The number of the stored format. Earlier ones are upgraded as they are read.
         encoder_type: The stock architecture that the encoder equals.
         sep_token_id: The separator by which a pair is recognised.
+        second_text_type: The token type that the tokenizer gives to the second text of a pair.
         tasks: One entry per head, with the fields of `Task`.
         task: The task that answers when a call names none; the first by default.
         caveat: What a reader of this model's scores must know.
@@ -41,7 +45,9 @@ class MinBertConfig(PreTrainedConfig):
     initializer_range: float = 0.02
     layer_norm_eps: float = 1e-12
     pad_token_id: int = 0
+    format: int = CONFIG_FORMAT
     sep_token_id: int | None = None
+    second_text_type: int | None = None
     encoder_type: str = "bert"
     tasks: list[Any] = field(default_factory=list)
     task: str | None = None
@@ -51,13 +57,48 @@ class MinBertConfig(PreTrainedConfig):
     @classmethod
     def get_config_dict(cls, name: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """Read our own config, or a stock one of an architecture that the encoder equals."""
-        values, kwargs = super().get_config_dict(name, **kwargs)
+        is_local = Path(name).exists()
+        if not is_local and not could_be_repo(name):
+            raise MinBertError(f"The model folder {name} does not exist.")
+        try:
+            values, kwargs = super().get_config_dict(name, **kwargs)
+        except OSError as error:
+            if is_local:
+                raise
+            cause = str(error).strip().partition("\n")[0]
+            raise MinBertError(
+                f"The model folder {name} does not exist, and the Hub gave no repo of that name: {cause}"
+            ) from None
         if not values:
             raise MinBertError(f"{name} is not a model: it has no config.json.")
         if values.get("model_type") != cls.model_type:
             values = {key: value for key, value in values.items() if key not in STOCK_ONLY}
             values |= {"encoder_type": values.get("model_type"), "model_type": cls.model_type}
+            values["format"] = CONFIG_FORMAT
         return values, kwargs
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        """Build the config from stored values of any format. `kwargs` are a caller's changes."""
+        loaded = super().from_dict(upgrade_config(config_dict), **kwargs)
+        config = loaded[0] if kwargs.get("return_unused_kwargs") else loaded
+        if config.tasks:
+            config.select_task(config.task)
+            config.refuse_other_labels(kwargs)
+        return loaded
+
+    def refuse_other_labels(self, changes: dict[str, Any]) -> None:
+        """A stock model would get a new head for other labels. Ours would keep its own, and mislead."""
+        for name in ("num_labels", "id2label", "label2id", "problem_type"):
+            wanted, own = changes.get(name), getattr(self, name)
+            if isinstance(wanted, dict) and name == "id2label":
+                wanted = {int(number): label for number, label in wanted.items()}
+            if wanted not in (None, own):
+                raise MinBertError(
+                    f"`{name}` is {wanted!r:.80}, but the head of task {self.get_task().name!r} has {own!r:.80}. "
+                    "To add a task, train a recipe with this model as its `backbone`, or load it with "
+                    "tasks=[*config.tasks, Task(NAME, labels=[...])], task=NAME."
+                )
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
@@ -95,7 +136,7 @@ class MinBertConfig(PreTrainedConfig):
         return AutoConfig.for_model(self.encoder_type, **shared | changes)
 
     def all_tasks(self) -> dict[str, Task]:
-        by_name = {task["name"]: Task(**task) for task in self.tasks}
+        by_name = {task.name: task for task in map(Task.from_dict, self.tasks)}
         if len(by_name) < len(self.tasks):
             raise MinBertError("Two tasks have the same name.")
         return by_name
@@ -116,6 +157,12 @@ class MinBertConfig(PreTrainedConfig):
             task = self.get_task(name)
             self.task = name
             self.update(label_fields(task))
+
+
+def could_be_repo(name: str | Path) -> bool:
+    """A Hub repo is `NAME` or `ORG/NAME`. Anything else can only be a folder."""
+    name = str(name)
+    return not name.startswith((".", "/", "~")) and not name.endswith("/") and "\\" not in name and name.count("/") < 2
 
 
 def label_fields(task: Task) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 
@@ -12,6 +13,16 @@ from .configuration import MinBertConfig
 from .dropout import Dropout, dropout
 from .linear import Linear
 from .packing import Grids, PackedInput, Packing
+
+# cuDNN is left out: it makes a new plan for each shape, and most batches have shapes of their own.
+ATTENTION_KERNELS = [
+    SDPBackend.FLASH_ATTENTION,
+    SDPBackend.EFFICIENT_ATTENTION,
+    SDPBackend.MATH,
+    SDPBackend.OVERRIDEABLE,
+]
+# A block is compiled again for each size of weights, for frozen weights, for a frozen input and for scoring.
+MOST_COMPILED_VARIANTS = 64
 
 
 class Embeddings(nn.Module):
@@ -33,7 +44,7 @@ class SelfAttention(nn.Module):
     def __init__(self, config: MinBertConfig) -> None:
         super().__init__()
         self.heads = config.num_attention_heads
-        self.dropout_rate = config.attention_probs_dropout_prob
+        self.dropout = Dropout(config.attention_probs_dropout_prob)
         self.query = Linear(config.hidden_size, config.hidden_size)
         self.key = Linear(config.hidden_size, config.hidden_size)
         self.value = Linear(config.hidden_size, config.hidden_size)
@@ -45,8 +56,8 @@ class SelfAttention(nn.Module):
         query, key, value = self.query(asking), self.key(hidden), self.value(hidden)
         queries = self._by_head(query, asking_grids)
         keys, values = self._by_head(key, packing.tokens), self._by_head(value, packing.tokens)
-        rate = self.dropout_rate if self.training else 0.0
-        with torch.autocast("cpu", enabled=False):
+        rate = self.dropout.p if self.training else 0.0
+        with torch.autocast("cpu", enabled=False), sdpa_kernel(ATTENTION_KERNELS):
             grids = zip(queries, keys, values, packing.masks, strict=True)
             contexts, weights = zip(*(attend(*grid, rate, keep_weights) for grid in grids), strict=True)
         return asking_grids.collect([context.to(value.dtype) for context in contexts]), weights[0]
@@ -61,7 +72,7 @@ def attend(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float, keep_weights: bool
 ) -> tuple[Tensor, Tensor | None]:
     """Attention within one grid of (sequences, heads, width, size)."""
-    if not keep_weights and not (rate and query.is_cpu):  # fused kernels hide the weights; the CPU's has no dropout
+    if not keep_weights and (query.is_cuda or not rate):  # fused kernels hide the weights; only CUDA's have dropout
         return F.scaled_dot_product_attention(query, key, value, mask, rate), None
     scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5).add_(torch.where(mask, 0.0, -torch.inf))
     weights = dropout(scores.softmax(-1), rate)  # (sequences, heads, width, width)
@@ -123,6 +134,8 @@ class Encoder(nn.Module):
 
     def compile_blocks(self) -> None:
         """`torch.compile` what works token by token. Attention stays eager: its number of grids changes by batch."""
+        settings = torch._dynamo.config
+        settings.recompile_limit = max(settings.recompile_limit, MOST_COMPILED_VARIANTS)
         for block in self.layer.modules():
             if isinstance(block, AddAndNorm | Dense):
                 block.compile(dynamic=True)

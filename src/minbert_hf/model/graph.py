@@ -69,12 +69,16 @@ class GraphModel:
     device, dtype = CPU, torch.float32
 
     def __init__(self, config: MinBertConfig, file: str | Path) -> None:
-        self.config, self.file = config, file
+        self.config, self.file = config, Path(file).absolute()
         self.threads = torch.get_num_threads()  # which, unlike the runtime's own default, heeds CPU limits
         self.session = open_session(file, self.threads)
         self._worker = threading.local()
         self.inputs = [entry.name for entry in self.session.get_inputs()]
         self.output_of = dict(zip(config.all_tasks(), output_names(config)[1:], strict=True))
+
+    def __reduce__(self) -> tuple[type, tuple[MinBertConfig, str | Path]]:
+        """A session cannot be copied, so a copy opens the file again."""
+        return type(self), (self.config, self.file)
 
     @classmethod
     def from_pretrained(cls, name: str | Path, config: MinBertConfig, **hub_options: Any) -> Self:

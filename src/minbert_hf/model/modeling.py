@@ -105,6 +105,14 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         if isinstance(module, CosineHead):
             nn.init.zeros_(module.correction)
 
+    def set_dropout(self, rate: float) -> None:
+        """Use this rate in the encoder, and in the heads that have none of their own. The config keeps its rates."""
+        following = [self.head(task) for task in self.config.all_tasks().values() if task.dropout is None]
+        for part in (self.bert, *following):
+            for module in part.modules():
+                if isinstance(module, nn.Dropout):
+                    module.p = rate
+
     def head(self, task: Task) -> Head | CosineHead:
         return self.heads[head_key(task.name)]  # type: ignore[return-value]
 

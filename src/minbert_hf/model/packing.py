@@ -128,7 +128,7 @@ class PackedInput:
         first_only: FirstOnly = False,
         one_grid: bool = False,
     ) -> "PackedInput":
-        has_types = config.type_vocab_size > 1 and config.sep_token_id is not None
+        has_types = config.second_text_type and config.sep_token_id is not None
         to_device = partial(torch.as_tensor, dtype=torch.long, device=device)
         return cls(
             tokens=to_device(texts.ids),

@@ -30,6 +30,8 @@ class PaddedInput:
         position_ids: Tensor | None,
         inputs_embeds: Tensor | None,
     ) -> "PaddedInput":
+        if torch.jit.is_tracing() or torch.compiler.is_exporting():  # a trace would keep this batch's lengths for all
+            raise MinBertError("This model cannot be traced. For ONNX, run `minbert export MODEL --format onnx`.")
         tokens = inputs_embeds if input_ids is None else input_ids
         if tokens is None or (input_ids is not None and inputs_embeds is not None):
             raise MinBertError("Pass exactly one of `input_ids` and `inputs_embeds`.")
@@ -68,7 +70,7 @@ class PaddedInput:
             if task.siamese:
                 ids, mask = rows.split_pairs(separator).padded()
                 padded = PaddedInput(self.tokens.new_tensor(ids), self.mask.new_tensor(mask))
-            elif self.types is None and config.type_vocab_size > 1:
+            elif self.types is None and config.second_text_type:
                 types = self.tokens.new_tensor(rows.segments(separator))
                 padded = replace(self, types=torch.zeros_like(self.tokens).masked_scatter(self.mask, types))
         if padded.positions is None:  # counted over real tokens, so that the padding side cannot change an answer

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from transformers import AutoTokenizer, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 
 from .configuration import MinBertConfig
 from .errors import MinBertError
@@ -18,7 +18,8 @@ from .graph import GraphModel
 from .modeling import MinBertForMultitask, texts_of
 from .sequences import Sequences
 from .tasks import Pooling, Task
-from .tokenization import RowTokenizer, as_rows
+from .tokenization import Problem, Row, RowTokenizer, as_rows
+from .vocabulary import complete_config, load_tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ CPU_BATCH_TOKENS = 1024
 GRAPH_BATCH_TOKENS = 512  # for one thread
 GPU_BATCH_TOKENS = 32_768
 HEAD_BATCH_ROWS = 4096
+LOGITS_AT_ONCE = 1_000_000  # rows times classes
 
 
 class Predictor:
@@ -44,7 +46,7 @@ class Predictor:
         self.config: MinBertConfig = model.config
         self.tokenizer = tokenizer
         self.tasks = self.config.all_tasks()
-        self.config.sep_token_id = tokenizer.sep_token_id  # a stock backbone's config does not name it
+        complete_config(self.config, tokenizer)
         usual = CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS
         self.batch_tokens = batch_tokens or (GRAPH_BATCH_TOKENS if isinstance(model, GraphModel) else usual)
         self._tokenize = RowTokenizer(tokenizer, self.config.max_tokens)
@@ -77,24 +79,34 @@ class Predictor:
             raise MinBertError(f"An ONNX export cannot {purpose}. Name the model that it came from.")
         return self.model
 
-    def predict(self, task: str, inputs: Iterable[Any]) -> list[dict[str, Any]]:
-        """For each text or pair, `label`, its probability `score` and all `probabilities`; or a regression `score`."""
-        return answers(self.task(task), self.logits(task, inputs))
+    def predict(self, task: str, inputs: Iterable[Any], top_k: int | None = None) -> list[dict[str, Any]]:
+        """For each text or pair, `label`, its probability `score` and `probabilities`; or a regression `score`.
 
-    @torch.no_grad()
-    def logits(self, task: str, inputs: Iterable[Any]) -> np.ndarray:
-        """(inputs, classes), or (inputs, 1) scores."""
+        With `top_k`, `probabilities` holds only that many classes, the likeliest first. An input that is empty, or of
+        which the vocabulary knows nothing, gets None for each of these, and a `problem`.
+        """
         spec = self.task(task)
-        rows = self._tokens(inputs, spec.pair, f"Task {spec.name!r}")
-        if not len(rows):
-            return np.empty((0, spec.outputs), np.float32)
-        texts, places = texts_of(spec, rows, self.config).distinct()
-        return self._logits(spec, texts, torch.from_numpy(places)).numpy()
+        if top_k is not None and (type(top_k) is not int or top_k < 1):
+            raise MinBertError(f"`top_k` must be a whole number of at least 1, not {top_k!r}.")
+        rows = as_rows(inputs, spec.pair, f"Task {spec.name!r}")
+        results, size = [], LOGITS_AT_ONCE // spec.outputs
+        for start in range(0, len(rows), size):
+            part = rows[start : start + size]
+            tokens = self._tokens(part)
+            guesses = answers(spec, self._logits_of_rows(spec, tokens), top_k)
+            for guess, problem in zip(guesses, self._tokenize.problems(part, tokens), strict=True):
+                results.append(guess if problem is None else dict.fromkeys(guess) | {"problem": problem})
+        return results
+
+    def logits(self, task: str, inputs: Iterable[Any]) -> np.ndarray:
+        """(inputs, classes), or (inputs, 1) scores: the head's raw outputs, also for an input with a problem."""
+        spec = self.task(task)
+        return self._logits_of_rows(spec, self._tokens(as_rows(inputs, spec.pair, f"Task {spec.name!r}")))
 
     @torch.no_grad()
     def embed(self, texts: Iterable[str], normalize: bool = False) -> np.ndarray:
         """(texts, hidden): the mean of each text's token vectors, scaled to length 1 with `normalize`."""
-        distinct, places = self._tokens(texts, False, "`embed`").distinct()
+        distinct, places = self._tokens(as_rows(texts, False, "`embed`")).distinct()
         vectors = self.encode(distinct, "mean")
         return (F.normalize(vectors) if normalize else vectors).numpy()[places]
 
@@ -102,12 +114,24 @@ class Predictor:
         """(texts, hidden) in float32, on the host."""
         return self._in_batches(texts, partial(self.model.vectors, pooling=pooling), self.config.hidden_size)
 
-    def _tokens(self, inputs: Iterable[Any], pair: bool, taker: str) -> Sequences:
-        tokens, truncated = self._tokenize(as_rows(inputs, pair, taker))
+    def problems(self, inputs: Iterable[Any], pair: bool = False) -> list[Problem | None]:
+        """For each text or pair, `empty` or `unreadable` if its logits and its embedding mean nothing; else None."""
+        rows = as_rows(inputs, pair, "`problems`")
+        return self._tokenize.problems(rows, self._tokenize(rows)[0])
+
+    def _tokens(self, rows: list[Row]) -> Sequences:
+        tokens, truncated = self._tokenize(rows)
         if truncated and not self._told_of_truncation:
             self._told_of_truncation = True
             logger.warning("Inputs of more than %d tokens are truncated to that length.", self.max_tokens)
         return tokens
+
+    @torch.no_grad()
+    def _logits_of_rows(self, task: Task, rows: Sequences) -> np.ndarray:
+        if not len(rows):
+            return np.empty((0, task.outputs), np.float32)
+        texts, places = texts_of(task, rows, self.config).distinct()
+        return self._logits(task, texts, torch.from_numpy(places)).numpy()
 
     def _logits(self, task: Task, texts: Sequences, places: Tensor) -> Tensor:
         """`texts` are distinct. `places` finds each row among them, or each half of a siamese task's pairs."""
@@ -136,25 +160,19 @@ def _on_device(model: MinBertForMultitask, device: str | None) -> Any:
         raise MinBertError(f"Cannot use the device {device!r}: {error}") from None
 
 
-def load_tokenizer(name: str | Path, config: MinBertConfig, **hub_options: Any) -> PreTrainedTokenizerBase:
-    """The tokenizer, held to the model's length."""
-    problem = MinBertError(f"{name} has no tokenizer that fits the model. Save it with `tokenizer.save_pretrained`.")
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name, **{"trust_remote_code": False} | hub_options)
-    except ValueError as error:
-        raise problem from error
-    # Without its files, a tokenizer can load with nothing but special tokens and read every word as unknown.
-    if not len(tokenizer.all_special_ids) < len(tokenizer) <= config.vocab_size:
-        raise problem
-    tokenizer.model_max_length = min(tokenizer.model_max_length, config.max_tokens)
-    return tokenizer
-
-
-def answers(task: Task, logits: np.ndarray) -> list[dict[str, Any]]:
+def answers(task: Task, logits: np.ndarray, top_k: int | None) -> list[dict[str, Any]]:
     if task.labels is None:
         return [{"score": score} for score in logits[:, 0].tolist()]
-    probabilities = torch.from_numpy(logits).softmax(1).tolist()
+    labels, probabilities = task.labels, torch.from_numpy(logits).softmax(1)
+    if top_k is None:
+        by_class = [dict(zip(labels, row, strict=True)) for row in probabilities.tolist()]
+    else:
+        ranking = torch.from_numpy(logits).argsort(dim=1, descending=True, stable=True)[:, :top_k]
+        by_class = [
+            {labels[number]: probability for number, probability in zip(numbers, row, strict=True)}
+            for numbers, row in zip(ranking.tolist(), probabilities.gather(1, ranking).tolist(), strict=True)
+        ]
     return [
-        {"label": task.labels[best], "score": row[best], "probabilities": dict(zip(task.labels, row, strict=True))}
-        for best, row in zip(logits.argmax(1).tolist(), probabilities, strict=True)
+        {"label": labels[best], "score": row[labels[best]], "probabilities": row}
+        for best, row in zip(logits.argmax(1).tolist(), by_class, strict=True)
     ]

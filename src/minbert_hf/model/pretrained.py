@@ -35,7 +35,8 @@ class MinBertPreTrainedModel(PreTrainedModel):
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Self:
         wants_report = kwargs.pop("output_loading_info", False)
-        defaults = {"use_safetensors": True, "key_mapping": {r"^roberta\.": "bert."}}
+        # With `use_kernels`, transformers would fetch and run code from the Hub once the model is on a GPU.
+        defaults = {"use_safetensors": True, "use_kernels": False, "key_mapping": {r"^roberta\.": "bert."}}
         try:
             model, report = super().from_pretrained(
                 pretrained_model_name_or_path, *args, output_loading_info=True, **defaults | kwargs

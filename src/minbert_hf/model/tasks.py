@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args
 
 from .errors import MinBertError, suggest
 
@@ -30,6 +30,17 @@ class Task:
     features: Sequence[Feature] = ("first", "second", "difference", "product")  # what a siamese head reads
     dropout: float | None = None  # None follows the encoder's
     examples: Sequence[Any] = ()  # inputs to show on the card and the demo page
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> Self:
+        """The task that an entry of a config describes."""
+        names = [field.name for field in fields(cls)]
+        if unknown := sorted(values.keys() - set(names)):
+            raise MinBertError(
+                f"Task {values.get('name')!r} has the unknown field {unknown[0]!r}. {suggest(unknown[0], names)} "
+                "If a later release wrote this model, upgrade minbert-hf."
+            )
+        return cls(**values)
 
     def __post_init__(self) -> None:
         for field, choices in {"encoding": Encoding, "pooling": Pooling, "head": HeadKind}.items():

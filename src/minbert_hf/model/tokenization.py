@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 import tokenizers
 from tokenizers import Regex, pre_tokenizers
 from tokenizers.models import Unigram
@@ -12,11 +13,14 @@ from transformers import PreTrainedTokenizerBase
 
 from .errors import MinBertError
 from .sequences import Sequences
+from .vocabulary import with_added_tokens_as_words
 
 Row = tuple[str, ...]  # one text, or two
+Problem = Literal["empty", "unreadable"]  # why a row gets no answer
 
 MAX_CHARACTERS = 1_000_000
 CHUNK_ROWS = 4096  # the tokenizer's own result objects are large
+VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
 
 
 def as_rows(inputs: Any, pair: bool, taker: str) -> list[Row]:
@@ -55,6 +59,8 @@ class RowTokenizer:
     """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, max_tokens: int) -> None:
+        if not tokenizer.split_special_tokens:  # with it, the tokenizer itself says which tokens are text
+            tokenizer = with_added_tokens_as_words(tokenizer)
         self.backend = deepcopy(tokenizer.backend_tokenizer)
         self.backend.no_padding()
         self.backend.no_truncation()
@@ -65,7 +71,12 @@ class RowTokenizer:
             self.backend.pre_tokenizer = pre_tokenizers.Sequence([self.backend.pre_tokenizer, split])
         self.max_tokens = min(max_tokens, tokenizer.model_max_length)
         self.first, self.separator = tokenizer.cls_token_id, tokenizer.sep_token_id
+        self.unknown = tokenizer.unk_token_id
         self.between = [self.separator] * (tokenizer.num_special_tokens_to_add(pair=True) - 2)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.backend.encode_special_tokens = True  # a copy of the backend loses this setting
 
     def settings(self) -> str:
         """All that decides the tokens."""
@@ -83,6 +94,44 @@ class RowTokenizer:
             parts.append(Sequences.from_lists([tokens for tokens, _ in joined]))
             truncated += sum(was_cut for _, was_cut in joined)
         return Sequences.concatenate(parts), truncated
+
+    def problems(self, rows: Sequence[Row], tokens: Sequences) -> list[Problem | None]:
+        """For each row, why the model can say nothing about it; or None. `tokens` are those of the rows."""
+        if not rows:
+            return []
+        after_first, before_last = tokens.ids[tokens.starts + 1], tokens.ids[tokens.starts + tokens.lengths - 2]
+        suspects = (after_first == self.separator) | (before_last == self.separator)
+        if self.unknown is not None:
+            suspects |= tokens.count(self.unknown) > 0
+        problems: list[Problem | None] = []
+        for row, is_suspect in zip(rows, suspects.tolist(), strict=True):
+            if not all(map(VISIBLE.search, row)):
+                problems.append("empty")
+            elif is_suspect and not all(map(self._is_readable, row)):
+                problems.append("unreadable")
+            else:
+                problems.append(None)
+        return problems
+
+    def _is_readable(self, text: str) -> bool:
+        """Punctuation alone can be read, but not if it only stands around unknown tokens."""
+        ids = self.backend.encode(text, add_special_tokens=False).ids
+        if self.unknown not in ids:
+            return bool(ids)
+        known = self.backend.decode([token for token in ids if token != self.unknown])
+        return any(character.isalnum() for character in known)
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        """How much of these texts the vocabulary lacks.
+
+        It is the larger of the share of tokens and of characters: a whole Thai sentence is one unknown token.
+        """
+        encodings = self.backend.encode_batch(texts, add_special_tokens=False)
+        is_unknown = np.array([token == self.unknown for encoding in encodings for token in encoding.ids])
+        sizes = np.array([end - start for encoding in encodings for start, end in encoding.offsets])
+        if not is_unknown.any():
+            return 0.0
+        return float(max(is_unknown.mean(), sizes[is_unknown].sum() / sizes.sum()))
 
     def _join(self, first: list[int], second: list[int] | None = None) -> tuple[list[int], bool]:
         room = self.max_tokens - 2

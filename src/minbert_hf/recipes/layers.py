@@ -5,32 +5,16 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from minbert_hf.model.errors import MinBertError, suggest
+from minbert_hf.recipes.yaml_text import MAX_BYTES, parse_yaml
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 SAMPLE_FOLDER = Path(__file__).with_name("sample")
 BUDGET_KEYS = {"epochs", "rows"}
+LOCATION_KEYS = {"file", "hub", "course_file", "dataset"}
 
 Values = dict[str, Any]
-
-
-class TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for the schema to convert, since YAML would change the labels `no` and `007`."""
-
-    yaml_implicit_resolvers = {
-        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return node
+KeyPath = tuple[str, ...]
 
 
 def read_recipe(name: str | Path, folder: Path = Path(), extended_by: tuple[Path, ...] = ()) -> Values:
@@ -39,7 +23,8 @@ def read_recipe(name: str | Path, folder: Path = Path(), extended_by: tuple[Path
         raise MinBertError(f"{str(name)!r} is neither a file nor a built-in recipe. {suggest(name, BUILT_IN)}")
     if path in extended_by:
         raise MinBertError(f"Recipe {name} extends itself.")
-    values = _parse(path.read_bytes(), f"Recipe {name}")
+    with path.open("rb") as file:
+        values = parse_yaml(file.read(MAX_BYTES + 1), f"Recipe {name}")
     if not isinstance(values, dict):
         raise MinBertError(f"Recipe {name} must hold `key: value` lines.")
     parent = values.pop("extends", None)
@@ -52,8 +37,8 @@ def read_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> Values:
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_split_override, overrides):
         *parents, leaf = key.split(".")
         section = layer
-        for parent in parents:
-            section[parent] = _expanded(parent, section.get(parent))
+        for depth, parent in enumerate(parents, start=1):
+            section[parent] = _expanded(tuple(parents[:depth]), section.get(parent))
             section = section[parent]
         section[leaf] = value
     return _anchored(layer, Path.cwd())
@@ -72,15 +57,26 @@ def apply_layer(inherited: Values, layer: Values) -> Values:
     return _merged(inherited, layer)
 
 
-def _merged(inherited: Values, layer: Values) -> Values:
-    if layer.keys() & {"file", "hub", "course_file", "dataset"}:
+def _merged(inherited: Values, layer: Values, path: KeyPath = ()) -> Values:
+    """`path` leads to this section. It decides what a key means, since a task or a class may have any name."""
+    if _is_source(path) and layer.keys() & LOCATION_KEYS:
         return layer  # other rows: the old source's columns, scale, budget and credit do not describe them
-    if layer.keys() & BUDGET_KEYS:
+    has_budget = _is_source(path) or (len(path) == 2 and path[0] == "objectives")
+    if has_budget and layer.keys() & BUDGET_KEYS:
         inherited = {key: value for key, value in inherited.items() if key not in BUDGET_KEYS}
-    return inherited | {
-        key: _merged(_expanded(key, inherited.get(key)), value) if isinstance(value, dict) else value
-        for key, value in layer.items()
-    }
+    merged = dict(inherited)
+    for key, value in layer.items():
+        if isinstance(value, dict):
+            value = _merged(_expanded((*path, key), inherited.get(key)), value, (*path, key))
+        merged[key] = value
+    return merged
+
+
+def _is_source(path: KeyPath) -> bool:
+    match path:
+        case ("tasks", _, "train" | "dev" | "test") | ("tasks", _, "extra", _):
+            return True
+    return False
 
 
 def _is_zero(raw: Any) -> bool:
@@ -102,11 +98,13 @@ def _source_places(values: Values) -> Iterator[tuple[Values, str]]:
         yield from ((task["extra"], name) for name in _entries(task.get("extra")))
 
 
-def _expanded(key: str, value: Any) -> Values:
+def _expanded(path: KeyPath, value: Any) -> Values:
     """A section as a dictionary, also where it was written as a bare repo or file name."""
-    if isinstance(value, str | Path):
-        return {"repo" if key == "push" else "file": value}
-    if hasattr(value, "features"):
+    if path == ("push",) and isinstance(value, str):
+        return {"repo": value}
+    if _is_source(path) and isinstance(value, str | Path):
+        return {"file": value}
+    if _is_source(path) and hasattr(value, "features"):
         return {"dataset": value}
     return dict(_entries(value))
 
@@ -115,16 +113,7 @@ def _split_override(override: str) -> tuple[str, Any]:
     key, equals, value = override.partition("=")
     if not equals:
         raise MinBertError(f"{override!r} is not an override. Write key=value, such as optimizer.lr=3e-5.")
-    return key.strip(), _parse(value, f"Override {override!r}")
-
-
-def _parse(text: str | bytes, name: str) -> Any:
-    try:
-        return yaml.load(text, TextLoader)
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = f"{error.problem} (line {mark.line + 1})" if mark else str(error)  # type: ignore[attr-defined]
-        raise MinBertError(f"{name} is not valid YAML: {problem}") from None
+    return key.strip(), parse_yaml(value, f"Override {override!r}")
 
 
 def _anchored(values: Values, folder: Path) -> Values:

@@ -20,6 +20,7 @@ from minbert_hf.recipes.sections import (
     Optimizer,
     Push,
     Section,
+    Source,
     TaskRecipe,
     WithoutNulls,
 )
@@ -104,19 +105,9 @@ class Recipe(Section):
             raise ValueError("`optimizer.pcgrad` needs several tasks in one step. Set sampling=mixed.")
         return self
 
-    def without_paths(self) -> Self:
-        """A copy to publish: of each local file or folder, only the last name remains."""
-
-        def name_of(model: str) -> str:
-            return Path(model).name if Path(model).is_absolute() else model
-
-        update = {"backbone": name_of(self.backbone), "data_dir": self.data_dir and Path("data"), "push": None}
-        recipe = self.model_copy(deep=True, update=update)
-        if recipe.distillation:
-            recipe.distillation.teacher = name_of(recipe.distillation.teacher)
-        for source in (source for task in recipe.tasks.values() for source in task.sources().values() if source.file):
-            source.file = Path(Path(source.file or "").name)
-        return recipe
+    def sources(self) -> list[Source]:
+        """Those of all tasks."""
+        return [source for task in self.tasks.values() for source in task.sources().values()]
 
     def to_yaml(self) -> str:
         """Every value that is set, defaults included. `clip_norm` and `every_minutes` mean something when null."""

@@ -84,6 +84,8 @@ class Source(Budget):
     dataset: Any = None
     columns: Columns = Columns()
     encoding: str | None = None
+    sheet: str | None = None
+    header: bool = True
     range: tuple[float, float] | None = None
     classes: dict[str, Names] | None = None
     labelled: bool = True

@@ -8,16 +8,15 @@ import torch
 import transformers
 from transformers import PreTrainedTokenizerBase
 
+from minbert_hf.evaluation.caveats import caveat_of, reads_quora
 from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.modeling import MinBertForMultitask
-from minbert_hf.model.predictor import load_tokenizer
 from minbert_hf.model.tasks import Task
+from minbert_hf.model.vocabulary import complete_config, load_tokenizer, with_added_tokens_as_words
 from minbert_hf.recipes.recipe import Recipe
 
 logger = logging.getLogger(__name__)
-
-SAW_QUORA = ("all-MiniLM-L6-v2", "all-MiniLM-L12-v2")  # as their model cards list it
 
 
 @contextmanager
@@ -34,8 +33,15 @@ def quiet_transformers() -> Iterator[None]:
             transformers.logging.enable_progress_bar()
 
 
+def load_config(recipe: Recipe) -> MinBertConfig:
+    config = MinBertConfig.from_pretrained(recipe.backbone)
+    if config.onnx:
+        raise MinBertError("An ONNX export cannot be trained. As `backbone`, name the model that it came from.")
+    return config
+
+
 def load_model(
-    recipe: Recipe, config: MinBertConfig, tasks: Mapping[str, Task]
+    recipe: Recipe, config: MinBertConfig, tasks: Mapping[str, Task], began_in_format_1: bool
 ) -> tuple[MinBertForMultitask, PreTrainedTokenizerBase]:
     """The backbone with the heads that it has, and new ones for the other `tasks`."""
     inherited = config.all_tasks()
@@ -46,24 +52,26 @@ def load_model(
         if inherited.keys() - tasks.keys():
             raise MinBertError("`layers` would cut the encoder under heads that this recipe does not train again.")
         changes["num_hidden_layers"] = recipe.layers
-    if recipe.dropout is not None:
-        changes |= {"hidden_dropout_prob": recipe.dropout, "attention_probs_dropout_prob": recipe.dropout}
+    if began_in_format_1:  # its weights have learnt these types
+        changes["second_text_type"] = int(config.type_vocab_size > 1)
     torch.manual_seed(recipe.seed)
     model = MinBertForMultitask.from_pretrained(recipe.backbone, dtype=torch.float32, **changes)
+    if recipe.dropout is not None:
+        model.set_dropout(recipe.dropout)
     for name, task in tasks.items():
         dense = getattr(model.head(task), "dense", None)
         if name not in inherited and task.head == "dense" and not task.siamese and dense is not None:
             dense.load_state_dict(model.bert.pooler.dense.state_dict())  # as a stock classifier starts
 
     tokenizer = load_tokenizer(recipe.backbone, config, split_special_tokens=True)
+    if not began_in_format_1 and inherited.keys() <= tasks.keys():  # other heads keep the tokens that they learnt
+        tokenizer = with_added_tokens_as_words(tokenizer)
     if (recipe.max_length or 0) > config.max_tokens:
         raise MinBertError(f"`max_length` is {recipe.max_length}, but the backbone reads at most {config.max_tokens}.")
     tokenizer.model_max_length = recipe.max_length or tokenizer.model_max_length
-    model.config.sep_token_id = tokenizer.sep_token_id
-    if (name := recipe.backbone.rstrip("/").rpartition("/")[2]) in SAW_QUORA:
-        model.config.caveat = (
-            f"The backbone {name} saw Quora pairs in its own training, which flatters any Quora score."
-        )
+    complete_config(model.config, tokenizer)
+    if reads_quora(recipe):
+        model.config.caveat = model.config.caveat or caveat_of(recipe.backbone)
     return model, tokenizer
 
 

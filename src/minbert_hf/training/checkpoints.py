@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from minbert_hf.data.atomic import staged_file
+from minbert_hf.data.cache import checksum
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.training.state import State
 
@@ -44,20 +45,30 @@ class Checkpoints:
 
     def files(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.folder.glob("step-*.safetensors"))
+        return sorted(self.folder.glob(f"step-{'[0-9]' * 9}.safetensors"))
 
     def save(self, checkpoint: Checkpoint, keep: int) -> None:
+        tensors = {name: tensor.cpu() for name, tensor in checkpoint.tensors.items()}
+        metadata = {"format": "pt", "state": checkpoint.state.model_dump_json(), "checksum": _checksum(tensors)}
         with staged_file(self.folder / f"step-{checkpoint.state.step:09d}.safetensors") as path:
-            save_file(checkpoint.tensors, path, metadata={"format": "pt", "state": checkpoint.state.model_dump_json()})
+            save_file(tensors, path, metadata=metadata)
         for path in self.files()[:-keep]:
             path.unlink()
 
     def latest(self) -> Checkpoint | None:
         if not (files := self.files()):
             return None
+        advice = "Delete it to continue from before it."
         try:
             with safe_open(files[-1], "pt") as file:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-                return Checkpoint(State.model_validate_json(file.metadata()["state"]), tensors)
+                metadata = file.metadata()
         except SafetensorError as error:
-            raise MinBertError(f"{files[-1]} is damaged ({error}). Delete it to continue from before it.") from None
+            raise MinBertError(f"{files[-1]} is damaged ({error}). {advice}") from None
+        if "checksum" in metadata and metadata["checksum"] != _checksum(tensors):  # format 1 had none
+            raise MinBertError(f"{files[-1]} is damaged (its checksum is wrong). {advice}")
+        return Checkpoint(State.model_validate_json(metadata["state"]), tensors)
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    return checksum({name: tensor.numpy() for name, tensor in tensors.items()})

@@ -28,6 +28,11 @@ class Contrastive:
     def costs(self) -> np.ndarray:
         return self.texts.lengths[self.pairs].sum(1)
 
+    def can_learn(self) -> bool:
+        """Without two rows that differ, the loss is zero in every batch."""
+        compared = self.pairs if self.scores is None else self.scores
+        return bool((compared != compared[0]).any())
+
     def request(self, model: MinBertForMultitask, share: Share, random: np.random.Generator) -> Request:
         def loss(vectors: Tensor) -> Tensor:
             first, second = F.normalize(share.gather(vectors.unflatten(0, (-1, 2))), dim=2).unbind(1)

@@ -20,8 +20,18 @@ class RememberingPredictor(Predictor):
     def encode(self, texts: Sequences, pooling: Pooling) -> torch.Tensor:
         keys = [(pooling, ids.tobytes()) for ids in texts]
         if new := {key: row for row, key in enumerate(keys) if key not in self.vectors}:
-            self.vectors |= zip(new, super().encode(texts[np.array([*new.values()])], pooling).numpy(), strict=True)
+            self.vectors |= zip(new, self._encode_cleanly(texts[np.array([*new.values()])], pooling), strict=True)
         return torch.from_numpy(np.stack([self.vectors[key] for key in keys]))
+
+    def _encode_cleanly(self, texts: Sequences, pooling: Pooling) -> np.ndarray:
+        """Without dropout and in float32, also within a training step: any noise would be kept for the whole run."""
+        encoder = self.torch_model("be trained").bert
+        was_training = encoder.training
+        encoder.eval()
+        with torch.autocast(encoder.device.type, enabled=False):
+            vectors = super().encode(texts, pooling).numpy()
+        encoder.train(was_training)
+        return vectors
 
     def _logits(self, task: Task, texts: Sequences, places: torch.Tensor) -> torch.Tensor:
         return self._logits_of_vectors(task, texts, places)

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from minbert_hf.evaluation.record import DevScores, RunRecord
@@ -63,6 +63,7 @@ class Loop:
         if checkpoint := self.processes.on_main(self.folder.checkpoints.latest):
             checkpoint.restore(self.stepper.network, self.stepper.optimizer)
             self.state = checkpoint.state
+            self.state.step = min(self.state.step, self.steps)  # a corrected plan may be shorter
             if self.state.scaler:
                 self.stepper.scaler.load_state_dict(self.state.scaler)
             self._say(f"Continuing from step {self.state.step:,} of {self.steps:,}.")
@@ -106,7 +107,8 @@ class Loop:
 
     def _evaluate_if_due(self) -> None:
         state = self.state
-        if state.step not in self.evaluation_steps or any(scores.step == state.step for scores in state.history):
+        is_scored = self.record.best is not None and any(scores.step == state.step for scores in state.history)
+        if state.step not in self.evaluation_steps or is_scored:
             return
         self._require_finite_weights()
         try:
@@ -122,7 +124,7 @@ class Loop:
             train=self.validator.scores(self.prepared.train_samples, self._poll),
             overall=self.validator.overall(dev),
         )
-        state.history.append(scores)
+        state.history = [*(earlier for earlier in state.history if earlier.step < state.step), scores]
         state.recent = MeanLosses()
         # The record's best, unlike the checkpoint's history, describes the weights that are in the folder.
         # Small dev sets often tie, and then the longer-trained model is the better bet.
@@ -152,7 +154,8 @@ class Loop:
 
     def _final_record(self) -> RunRecord:
         """Score the best model on all dev rows."""
-        weights = self.processes.on_main(lambda: load_file(self.folder.path / SAFE_WEIGHTS_NAME))
+        # Read and not mapped: the file may be saved again below, and Windows cannot replace a mapped file.
+        weights = self.processes.on_main(lambda: load((self.folder.path / SAFE_WEIGHTS_NAME).read_bytes()))
         self.prepared.model.load_state_dict(weights)
         self._say(f"Scoring the best model on {sum(map(len, self.prepared.dev.values())):,} dev rows.")
         results = {name: self.validator.result(name, dev) for name, dev in self.prepared.dev.items()}

@@ -32,7 +32,9 @@ class MaskedLanguageModel:
 
     def corrupt(self, ids: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The ids that the encoder reads, and which of them it must restore."""
-        chosen = (random.random(len(ids)) < self.rate) & ~np.isin(ids, self.special_ids)
+        draws = np.where(np.isin(ids, self.special_ids), np.inf, random.random(len(ids)))
+        chosen = draws < self.rate
+        chosen[draws.argmin()] = np.isfinite(draws.min())  # a batch of a few short texts must not go unmasked
         fate, strangers = random.random(len(ids)), random.integers(self.vocabulary, size=len(ids))
         strangers = np.where(np.isin(strangers, self.special_ids), ids, strangers)  # a separator would start a pair
         corrupted = np.select([fate < MASKED, fate < MASKED + REPLACED], [self.mask_id, strangers], ids)
@@ -58,7 +60,7 @@ def load_head(backbone: str, model: MinBertForMultitask, may_be_new: bool) -> nn
     """The checkpoint's own MLM head, with its output layer tied to the model's word embeddings."""
     config = model.config.to_stock(num_hidden_layers=0)
     stock, report = AutoModelForMaskedLM.from_pretrained(
-        backbone, config=config, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+        backbone, config=config, dtype=torch.float32, use_safetensors=True, use_kernels=False, output_loading_info=True
     )
     name = "cls" if model.config.encoder_type == "bert" else "lm_head"
     if not may_be_new and any(key.startswith(name) and "dense" in key for key in report["missing_keys"]):

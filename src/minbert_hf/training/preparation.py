@@ -8,20 +8,25 @@ import torch
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
-from minbert_hf.data.corpus import Corpus, build_corpus, read_sources
+from minbert_hf.data.corpus import Corpus, RawSources, build_corpus, read_sources, without_placeholders
 from minbert_hf.data.examples import Examples
-from minbert_hf.data.fingerprints import read_seen
+from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.migrations import Format1Corpus
 from minbert_hf.data.plan import Plan
-from minbert_hf.evaluation.record import RunRecord
-from minbert_hf.model.configuration import MinBertConfig
+from minbert_hf.data.seen import SeenRows
+from minbert_hf.evaluation.record import RUN_FORMAT, RunRecord, read_seen
+from minbert_hf.hub.folder import model_digest
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.modeling import MinBertForMultitask, texts_of
+from minbert_hf.model.tokenization import RowTokenizer
+from minbert_hf.recipes.publishing import is_local_model
 from minbert_hf.recipes.recipe import Recipe
-from minbert_hf.training.backbone import freeze, load_model
+from minbert_hf.training.backbone import freeze, load_config, load_model
 from minbert_hf.training.frozen import RememberingPredictor, Vectors
 from minbert_hf.training.masked_lm import MaskedLanguageModel
 from minbert_hf.training.objectives import Supervised, Teaching
 from minbert_hf.training.precision import choose_dtype
+from minbert_hf.training.readability import answerable, require_readable
 from minbert_hf.training.streams import Stream, StreamBuilder
 from minbert_hf.training.teacher import Teacher
 
@@ -37,7 +42,7 @@ class Prepared:
     dev: dict[str, Examples]
     train_samples: dict[str, Examples]
     record: RunRecord
-    seen: np.ndarray  # the fingerprints of the training rows
+    seen: SeenRows
     frozen_vectors: Vectors | None
 
     def network(self) -> nn.ModuleDict:
@@ -47,13 +52,21 @@ class Prepared:
         return nn.ModuleDict({"model": self.model, "helpers": nn.ModuleList(helpers)})
 
 
-def prepare(recipe: Recipe, device: torch.device) -> Prepared:
-    raw = read_sources(recipe)
-    config = MinBertConfig.from_pretrained(recipe.backbone)
-    if config.onnx:
-        raise MinBertError("An ONNX export cannot be trained. As `backbone`, name the model that it came from.")
-    corpus = build_corpus(recipe, raw, config.all_tasks())
-    model, tokenizer = load_model(recipe, config, corpus.tasks)
+def prepare(
+    recipe: Recipe, device: torch.device, raw: RawSources | None = None, begun: Format1Corpus | None = None
+) -> Prepared:
+    """`raw` are the recipe's rows, if they have been read. `begun` is the corpus of a run that began in format 1."""
+    raw = raw or read_sources(recipe)
+    config = load_config(recipe)
+    raw = without_placeholders(recipe, raw, config.all_tasks())
+    trained_before = begun.training_rows if begun else []
+    corpus = build_corpus(recipe, raw, begun.tasks if begun else config.all_tasks(), trained_before)
+    model, tokenizer = load_model(recipe, config, corpus.tasks, began_in_format_1=begun is not None)
+    tokenize = RowTokenizer(tokenizer, model.config.max_tokens)
+    for sources in raw.values():
+        for key, source in sources.items():
+            if key != "test":
+                require_readable(tokenize, source.rows, source.table)
     is_frozen = freeze(model, recipe)
     streams = StreamBuilder(recipe, corpus, model, tokenizer).build()
     plan = Plan([stream.supply for stream in streams], recipe)
@@ -71,7 +84,9 @@ def prepare(recipe: Recipe, device: torch.device) -> Prepared:
         logger.info(f"The frozen encoder reads {sum(len(rows) for _, rows in drawn):,} training rows once.")
         predictor = RememberingPredictor(model.to(device), tokenizer, vectors)
         for objective, rows in drawn:
-            predictor.encode(texts_of(objective.task, objective.tokens[rows], model.config), objective.task.pooling)
+            for tokens in (objective.tokens, objective.swapped):
+                if tokens is not None:
+                    predictor.encode(texts_of(objective.task, tokens[rows], model.config), objective.task.pooling)
         model.cpu()
 
     train_samples = {
@@ -80,22 +95,32 @@ def prepare(recipe: Recipe, device: torch.device) -> Prepared:
         if recipe.evaluation.train_rows and part.key == "train" and part.source.labelled
     }
     record = RunRecord(
-        recipe=recipe.model_dump(mode="json"), sources=corpus.summaries, teacher_digest=teacher_digest, steps=len(plan)
+        started_in_format=1 if begun else RUN_FORMAT,
+        recipe=recipe.model_dump(mode="json"),
+        sources=corpus.summaries,
+        classes={name: task.labels for name, task in corpus.tasks.items() if task.labels},
+        backbone_digest=model_digest(recipe.backbone) if is_local_model(recipe.backbone) else None,
+        teacher_digest=teacher_digest,
+        plan_digest=plan.digest(),
+        steps=len(plan),
+        has_checkpoints=True,
     )
-    dev = {name: rows.sample(recipe.evaluation.final_rows or len(rows), seed=0) for name, rows in corpus.dev.items()}
-    seen = _seen(recipe, corpus, [rows for _, rows in drawn])
+    dev = {
+        name: answerable(tokenize, rows.sample(recipe.evaluation.final_rows or len(rows), seed=0), f"{name}.dev")
+        for name, rows in corpus.dev.items()
+    }
+    seen = _seen(recipe, corpus, [rows for _, rows in drawn]).with_rows(fingerprints(trained_before))
     return Prepared(model, tokenizer, streams, plan, dev, train_samples, record, seen, vectors if is_frozen else None)
 
 
-def _seen(recipe: Recipe, corpus: Corpus, drawn: list[np.ndarray]) -> np.ndarray:
+def _seen(recipe: Recipe, corpus: Corpus, drawn: list[np.ndarray]) -> SeenRows:
     """The rows that the plan draws, all rows of a task that an objective reads, and those that the backbone saw."""
     read_whole = {task for objective in recipe.objectives.values() for task in objective.tasks or recipe.tasks}
     parts = [
-        prints if part.task.name in read_whole else prints[rows]
-        for part, prints, rows in zip(corpus.training, corpus.fingerprints, drawn, strict=True)
+        part.fingerprints if part.task.name in read_whole else part.fingerprints[rows]
+        for part, rows in zip(corpus.training, drawn, strict=True)
     ]
-    inherited = read_seen(recipe.backbone)
-    return np.unique(np.concatenate(parts if inherited is None else [*parts, inherited]))
+    return (read_seen(recipe.backbone) or SeenRows()).with_rows(np.concatenate(parts))
 
 
 def _add_teaching(

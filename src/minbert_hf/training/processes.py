@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
@@ -15,7 +15,8 @@ from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from accelerate.utils import broadcast_object_list
 from torch import Tensor
 
-from minbert_hf.model.errors import MinBertError, suggest
+from minbert_hf.model.errors import MinBertError, SharedError, suggest
+from minbert_hf.training.interruption import Interrupted
 
 T = TypeVar("T")
 
@@ -41,9 +42,17 @@ class Processes:
                 "On a machine without GPUs, set ACCELERATE_USE_CPU=true."
             )
         if self.count > 1:
-            atexit.register(PartialState().destroy_process_group)
+            atexit.register(_disconnect)
         if self.accelerator.distributed_type in SHARDING:
             raise MinBertError(f"Launch with plain data parallelism, not {self.accelerator.distributed_type.value}.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        # Under NCCL, disconnecting waits for the other processes, which would be waiting for this one's gradient.
+        if error is not None and not isinstance(error, SharedError | Interrupted):
+            atexit.unregister(_disconnect)
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Run `work` in the main process alone. Every process gets its result, or its error."""
@@ -57,7 +66,7 @@ class Processes:
                 outcome[1] = str(error)
         result, problem = broadcast_object_list(outcome)
         if problem is not None:
-            raise MinBertError(problem)
+            raise SharedError(problem)
         return result
 
     def sum(self, values: Tensor) -> Tensor:
@@ -101,6 +110,10 @@ class Share:
         owned = torch.as_tensor(self.owned, device=outputs.device)
         own = outputs.new_zeros(len(self.batch), *outputs.shape[1:]).index_copy(0, owned, outputs[: len(owned)])
         return own + (self.processes.sum(own.detach()) - own.detach())
+
+
+def _disconnect() -> None:
+    PartialState().destroy_process_group()
 
 
 def _check_trackers(trackers: list[str]) -> None:

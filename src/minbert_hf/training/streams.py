@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 # Without a budget, a small corpus gets more epochs, so that it is trained for about this many steps.
 USUAL_EPOCHS, MOST_EPOCHS, FEWEST_STEPS = 3, 20, 200
+FEWEST_COMPARED_ROWS = 16  # in a batch of a loss that compares rows with each other
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,11 @@ class StreamBuilder:
             streams.append(Stream(part.task.name, weight, objective, supply))
         for name, spec in self.recipe.objectives.items():
             extra = self._on_texts(name, spec) if spec.loss in ("simcse", "mlm") else self._on_pairs(name, spec)
-            supply = Supply(name, extra.costs, self._budget(spec, len(extra.costs)), goes_first=spec.when == "before")
+            fewest_rows = FEWEST_COMPARED_ROWS if isinstance(extra, Contrastive) else 1
+            if isinstance(extra, Contrastive) and not extra.can_learn():
+                raise MinBertError(f"The objective {name!r} compares rows, but its rows are all alike.")
+            budget = self._budget(spec, len(extra.costs))
+            supply = Supply(name, extra.costs, budget, goes_first=spec.when == "before", fewest_rows=fewest_rows)
             streams.append(Stream(name, spec.weight, extra, supply))
         return streams
 

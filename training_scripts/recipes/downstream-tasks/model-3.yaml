@@ -1,4 +1,4 @@
-# Unsupervised SimCSE beside the tasks, with 8 more rows in each step.
+# Unsupervised SimCSE beside the tasks, with as many rows as each of them.
 extends: model-1.yaml
 batch_size: 32
 objectives:

@@ -13,7 +13,8 @@ from typing import Any
 from transformers.dynamic_module_utils import get_class_from_dynamic_module
 
 MAX_INPUTS = 10_000
-PARAMETERS = {"task": str, "embed": bool, "normalize": bool}
+MAX_PROBABILITIES = 1_000_000
+PARAMETERS = {"task": str, "top_k": int, "embed": bool, "normalize": bool}
 
 
 class EndpointHandler:
@@ -30,20 +31,29 @@ class EndpointHandler:
         if not isinstance(parameters, dict) or not all(
             isinstance(value, PARAMETERS.get(name, ())) for name, value in parameters.items()
         ):
-            raise ValueError('"parameters" takes "task" (a name), or "embed" and "normalize" (true or false).')
+            raise ValueError('"parameters" takes "task" and "top_k", or "embed" and "normalize" (true or false).')
 
         if isinstance(inputs, dict) and "source_sentence" in inputs:
             if not isinstance(inputs.get("sentences"), list) or "task" in parameters:
                 raise ValueError('"source_sentence" goes with a list of "sentences", and with no "task".')
-            vectors = self.predictor.embed(limited([inputs["source_sentence"], *inputs["sentences"]]), normalize=True)
-            return (vectors[1:] @ vectors[0]).tolist()
+            return self.cosines(limited([inputs["source_sentence"], *inputs["sentences"]]))
         if parameters.get("embed"):
             if "task" in parameters:
                 raise ValueError('Ask for either "embed" or a "task".')
             texts = inputs if isinstance(inputs, list) else [inputs]
             return self.predictor.embed(limited(texts), parameters.get("normalize", False)).tolist()
         task = self.predictor.task(parameters.get("task"))
-        return self.predictor.predict(task.name, limited(task.as_batch(inputs)))
+        batch, top_k = limited(task.as_batch(inputs)), parameters.get("top_k")
+        if len(batch) * min(task.outputs, top_k or task.outputs) > MAX_PROBABILITIES:
+            raise ValueError(f'The answer would hold over {MAX_PROBABILITIES:,} probabilities. Set a lower "top_k".')
+        return self.predictor.predict(task.name, batch, top_k)
+
+    def cosines(self, texts: list[str]) -> list[float | None]:
+        """Of the first text with each other one; None where either is empty or unreadable."""
+        vectors = self.predictor.embed(texts, normalize=True)
+        first_problem, *problems = self.predictor.problems(texts)
+        cosines = (vectors[1:] @ vectors[0]).tolist()
+        return [None if first_problem or problem else cosine for cosine, problem in zip(cosines, problems, strict=True)]
 
 
 def limited(inputs: list[Any]) -> list[Any]:

@@ -1,0 +1,66 @@
+"""The rows that a run trained on, kept in its folder as fingerprints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from minbert_hf.data.atomic import staged
+from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.migrations import format_1_fingerprints
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.tokenization import Row
+
+SEEN_FILE = "seen-rows.npy"
+INHERITED_FILE = "seen-rows-format-1.npy"
+
+
+def _no_rows() -> np.ndarray:
+    return np.empty(0, np.uint64)
+
+
+@dataclass(frozen=True)
+class SeenRows:
+    """Both arrays are sorted."""
+
+    fingerprints: np.ndarray = field(default_factory=_no_rows)
+    format_1: np.ndarray = field(default_factory=_no_rows)  # of a format 1 run, whose rows we no longer have
+
+    @classmethod
+    def read(cls, folder: Path, run_format: int) -> Self | None:
+        """None if the folder does not say."""
+        if not (folder / SEEN_FILE).is_file():
+            return None
+        own = _read_sorted(folder / SEEN_FILE)
+        if run_format == 1:
+            return cls(format_1=own)
+        return cls(own, _read_sorted(folder / INHERITED_FILE)) if (folder / INHERITED_FILE).is_file() else cls(own)
+
+    def write(self, folder: Path) -> None:
+        with staged(folder) as staging:
+            np.save(staging / SEEN_FILE, self.fingerprints)
+            if len(self.format_1):
+                np.save(staging / INHERITED_FILE, self.format_1)
+
+    def with_rows(self, more: np.ndarray) -> Self:
+        return type(self)(np.union1d(self.fingerprints, more), self.format_1)
+
+    def contains(self, rows: Sequence[Row]) -> np.ndarray:
+        """(rows,) true for those that the run trained on."""
+        found = np.isin(fingerprints(rows), self.fingerprints)
+        if len(self.format_1):
+            found |= np.isin(format_1_fingerprints(rows), self.format_1)
+        return found
+
+
+def _read_sorted(path: Path) -> np.ndarray:
+    damaged = MinBertError(f"{path} is damaged. Delete it to go on without knowing the training rows.")
+    try:
+        values = np.load(path)
+    except (ValueError, EOFError):
+        raise damaged from None
+    if (values[1:] <= values[:-1]).any():
+        raise damaged
+    return values

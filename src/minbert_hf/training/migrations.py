@@ -1,0 +1,65 @@
+"""Go on with a run that was stored in format 1."""
+
+import hashlib
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from minbert_hf.data.migrations import Format1Corpus
+from minbert_hf.data.plan import Plan, Supply
+from minbert_hf.evaluation.record import RunRecord
+from minbert_hf.model.configuration import MinBertConfig
+from minbert_hf.model.predictor import Predictor
+from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.training.continuing import class_changes
+
+FORMAT_1_TASK_FIELDS = (
+    *("name", "labels", "range", "numbered", "pair", "encoding"),
+    *("pooling", "head", "features", "dropout", "examples"),
+)
+
+
+def format_1_data_changes(folder: Path, earlier: RunRecord, recipe: Recipe, corpus: Format1Corpus) -> list[str]:
+    """What `data_changes` is for later formats."""
+    changes = []
+    for name, source in earlier.sources.items():
+        if source.digest != corpus.digests[name]:
+            changes.append(f"{name} ({source.origin}) changed")
+    if (folder / "config.json").is_file():  # the record did not list the classes
+        saved = MinBertConfig.from_pretrained(folder).all_tasks()
+        old, new = ({name: task.labels or [] for name, task in tasks.items()} for tasks in (saved, corpus.tasks))
+        changes += class_changes(old, new)
+    if recipe.distillation and earlier.teacher_digest != _teacher_digest(recipe.distillation.teacher):
+        changes.append("the teacher changed")
+    return changes
+
+
+def with_format_1_plan(earlier: RunRecord, record: RunRecord, supplies: list[Supply], recipe: Recipe) -> RunRecord:
+    """`earlier`, with the digest of its plan where that can be told.
+
+    On the same rows, the plans differ only in that a loss which compares rows got batches of any size.
+    """
+    same_rows = all(source.digest == earlier.sources[name].digest for name, source in record.sources.items())
+    if not same_rows:
+        return earlier
+    plan = Plan([replace(supply, fewest_rows=1) for supply in supplies], recipe)
+    return earlier.model_copy(update={"plan_digest": plan.digest()})
+
+
+def format_1_log_files(folder: Path, earlier: RunRecord) -> list[str]:
+    """The record did not list them."""
+    if "tensorboard" not in earlier.recipe["trackers"]:
+        return []
+    return [path.relative_to(folder).as_posix() for path in folder.glob("logs/minbert/events.out.tfevents.*")]
+
+
+def _teacher_digest(name: str) -> str:
+    teacher = Predictor.from_pretrained(name, device="cpu")
+    tasks = [{field: getattr(task, field) for field in FORMAT_1_TASK_FIELDS} for task in teacher.tasks.values()]
+    content = hashlib.sha256(json.dumps([tasks, teacher.tokenizer.model_max_length]).encode())
+    content.update(teacher.tokenizer.backend_tokenizer.to_str().encode())
+    for tensor in teacher.torch_model("teach").state_dict().values():
+        content.update(tensor.flatten().view(torch.uint8).numpy().data)
+    return content.hexdigest()

@@ -1,0 +1,41 @@
+"""Check that a tokenizer can read a run's texts."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from minbert_hf.data.examples import Examples, listed
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.tokenization import Row, RowTokenizer
+
+logger = logging.getLogger(__name__)
+
+MULTILINGUAL_BACKBONE = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SAMPLED_ROWS, SAMPLED_CHARACTERS = 500, 2000
+
+
+def require_readable(tokenize: RowTokenizer, rows: Sequence[Row], source: str, reader: str = "backbone") -> None:
+    """Refuse a source that is mostly unknown tokens, or mostly rows that would get no answer."""
+    sample = [tuple(text[:SAMPLED_CHARACTERS] for text in row) for row in rows[:: len(rows) // SAMPLED_ROWS + 1]]
+    problems = tokenize.problems(sample, tokenize(sample)[0])
+    if problems.count("empty") > len(sample) / 2:
+        raise MinBertError(f"Most texts of {source} are empty. Check that the right column is read as the text.")
+    unknown = tokenize.unknown_share([text for row in sample for text in row])
+    if unknown > 0.5 or problems.count("unreadable") > len(sample) / 2:
+        raise MinBertError(
+            f"The {reader}'s vocabulary does not know most of the text in {source}. "
+            f"Start from a multilingual backbone, such as {MULTILINGUAL_BACKBONE} or FacebookAI/xlm-roberta-base."
+        )
+
+
+def answerable(tokenize: RowTokenizer, examples: Examples, source: str) -> Examples:
+    """The rows that `Predictor.predict` would answer. Only those are scored."""
+    problems = tokenize.problems(examples.rows, tokenize(examples.rows)[0])
+    unanswered = np.flatnonzero([problem is not None for problem in problems])
+    if len(unanswered):
+        rows = listed("row", examples.numbers[unanswered].tolist())
+        logger.warning(f"{source}: {len(unanswered):,} are empty or unreadable, and are not scored ({rows}).")
+    if len(unanswered) == len(examples):
+        raise MinBertError(f"{source} has no row that the model can read.")
+    return examples.without(unanswered)
