@@ -65,10 +65,11 @@ class MinBertConfig(PreTrainedConfig):
         except OSError as error:
             if is_local:
                 raise
-            cause = str(error).strip().partition("\n")[0]
+            # Where its parent exists, a folder was surely meant, and the Hub's reason would only distract.
+            cause = "" if Path(name).parent.is_dir() else " " + str(error).strip().partition("\n")[0]
             raise MinBertError(
-                f"The model folder {name} does not exist, and the Hub gave no repo of that name: {cause}"
-            ) from None
+                f"The model folder {name} does not exist, and the Hub gave no repo of that name.{cause}"
+            ) from error
         if not values:
             raise MinBertError(f"{name} is not a model: it has no config.json.")
         if values.get("model_type") != cls.model_type:
