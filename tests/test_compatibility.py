@@ -3,11 +3,13 @@
 import dataclasses
 import json
 import shutil
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from packaging.requirements import Requirement
 from safetensors.torch import load_file
 from support import tiny
 from transformers import AutoModel
@@ -155,3 +157,10 @@ def test_a_changed_plan_is_noticed(fit, stopping, monkeypatch, caplog):
     monkeypatch.setattr(plan, "_shuffled_epochs", lambda *arguments: shuffle(*arguments)[::-1])
     fit()
     assert "started under another plan" in caplog.text
+
+
+@pytest.mark.parametrize(("library", "version"), [("typer", "0.18.0"), ("jinja2", "3.1.1")])
+def test_a_version_that_is_known_to_fail_is_not_admitted(request, library, version):
+    project = tomllib.loads((request.config.rootpath / "pyproject.toml").read_text())["project"]
+    (admitted,) = (one.specifier for one in map(Requirement, project["dependencies"]) if one.name == library)
+    assert version not in admitted

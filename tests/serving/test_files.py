@@ -77,13 +77,13 @@ def test_a_replaced_file_keeps_its_mode(minbert, model, rows, monkeypatch, mode,
 
 
 PEAK = """
-import resource, sys
+import re, sys
 from minbert_hf.cli import app
 model, few, many = sys.argv[1:]
 peaks = []
 for rows in (few, many):
     app(["predict", model, rows, "--output", rows + ".csv"], standalone_mode=False)
-    peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    peaks.append(int(re.search(r"VmHWM:.*?([0-9]+)", open("/proc/self/status").read())[1]))
 print((peaks[1] - peaks[0]) // 1024)
 """
 
