@@ -10,12 +10,12 @@ from typing import Self
 
 from minbert_hf import MinBertConfig, MinBertForMultitask, Task
 from minbert_hf.data.examples import RawExamples
-from minbert_hf.data.files import open_table
-from minbert_hf.hub.folder import save_model
-from minbert_hf.model.tokenization import Row
+from minbert_hf.model.texts import Row
 from minbert_hf.model.vocabulary import load_tokenizer
-from minbert_hf.recipes.layers import SAMPLE_FOLDER
+from minbert_hf.recipes.loading import SAMPLE_FOLDER
 from minbert_hf.recipes.sections import Columns
+from minbert_hf.storage.model_folder import save_model
+from minbert_hf.tables.files import open_table
 
 TASKS = [Task("pair", labels=["no", "yes"], pair=True), Task("text", labels=["no", "yes"])]
 LENGTHS = {"short": 0.0, "mixed": 0.1, "long": 1.0}  # the share of long texts

@@ -12,9 +12,10 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trai
 from transformers.trainer_callback import PrinterCallback
 
 from minbert_hf import Recipe, train
-from minbert_hf.data.corpus import build_corpus, read_sources
+from minbert_hf.data.corpus import build_corpus
 from minbert_hf.data.examples import Examples
-from minbert_hf.evaluation.metrics import main_metric, task_metrics
+from minbert_hf.data.sources import read_sources
+from minbert_hf.evaluation.kinds import scorer_of
 
 ROWS = 2500  # the most that a task has to train on, and to be scored on
 OUR_EPOCHS = (1, 1.5, 2, 3)  # tried in turn, until one is enough
@@ -50,8 +51,10 @@ def trainers(backbone: str, data_dir: Path, device: str) -> tuple[float, list[fl
 
     for part in corpus.training:
         set_seed(0)
-        task, dev, label_type = part.task, corpus.dev[part.task.name], int if part.task.labels else float
-        model = AutoModelForSequenceClassification.from_pretrained(backbone, num_labels=task.outputs)
+        task = part.task
+        dev = corpus.dev[task.name]
+        label_type = {"classification": int, "regression": float}[task.kind]
+        model = AutoModelForSequenceClassification.from_pretrained(backbone, num_labels=task.output.size)
         grouped = {"train_sampling_strategy": "group_by_length"}
         arguments = stock_arguments(data_dir, default_precision(device), device, **grouped)
         stock = Trainer(model, arguments, train_dataset=dataset(part.examples, label_type), processing_class=tokenizer)
@@ -59,7 +62,8 @@ def trainers(backbone: str, data_dir: Path, device: str) -> tuple[float, list[fl
         seconds += stock.train().metrics["train_runtime"]
         arguments.train_sampling_strategy = "sequential"  # or the predictions would come grouped, too
         logits = stock.predict(dataset(dev, label_type)).predictions.astype(np.float32).reshape(len(dev), -1)
-        scores.append(task_metrics(task, logits, dev.labels)[main_metric(task)])
+        scorer = scorer_of(task)
+        scores.append(scorer.metrics(logits, dev.labels)[scorer.default_metric()])
     return seconds, scores
 
 

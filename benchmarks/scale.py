@@ -43,7 +43,7 @@ def predict(model: Path, file: Path) -> tuple[float, float]:
 
 
 def seconds_to_prepare(recipe: Recipe) -> float:
-    from minbert_hf.training.preparation import prepare
+    from minbert_hf.training.preparation.prepare import prepare
 
     return seconds_of(partial(prepare, recipe, torch.device("cpu")))
 

@@ -13,7 +13,7 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from minbert_hf import Recipe
 from minbert_hf.training.precision import DTYPES, choose_dtype
-from minbert_hf.training.preparation import prepare
+from minbert_hf.training.preparation.prepare import prepare
 from minbert_hf.training.processes import Processes
 from minbert_hf.training.state import State
 from minbert_hf.training.step import Stepper

@@ -20,9 +20,12 @@ import pytest  # noqa: E402
 import torch  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 from support import tiny  # noqa: E402
+from transformers import AutoModel, pipeline  # noqa: E402
 
 import minbert_hf  # noqa: E402
 from minbert_hf.cli import main  # noqa: E402
+from minbert_hf.training.preparation.prepare import prepare  # noqa: E402
+from minbert_hf.training.processes import Processes  # noqa: E402
 from minbert_hf.training.step import Stepper  # noqa: E402
 
 settings.register_profile(
@@ -167,3 +170,34 @@ def public_data():
     if not os.environ.get("MINBERT_TEST_DATA"):
         pytest.skip("MINBERT_TEST_DATA does not name the folder of the public data")
     return Path(os.environ["MINBERT_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(params=["as trained", "saved again"])
+def repo(request, any_model, tmp_path):
+    """The path of a trained model, as training wrote it and after a pipeline has saved it again."""
+    if request.param == "as trained":
+        return str(any_model)
+    pipeline("minbert", model=str(any_model)).save_pretrained(tmp_path)
+    return str(tmp_path)
+
+
+@pytest.fixture
+def setup(recipe_file, tmp_path, monkeypatch):
+    """A stepper on the tiny recipe, without dropout."""
+    monkeypatch.chdir(tmp_path)
+
+    def build(*overrides):
+        recipe, processes = minbert_hf.Recipe.load(recipe_file, ["dropout=0", *overrides]), Processes([], tmp_path)
+        prepared = prepare(recipe, processes.device)
+        stepper = Stepper(prepared, recipe, processes)
+        stepper.tokenizer = prepared.tokenizer
+        stepper.network.train()
+        return stepper
+
+    return build
+
+
+@pytest.fixture
+def stock(backbones):
+    """The tiny BERT backbone as transformers runs it."""
+    return AutoModel.from_pretrained(backbones["bert"])

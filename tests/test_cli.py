@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 from support import tiny
 
 from minbert_hf import Predictor
-from minbert_hf.inference import files
+from minbert_hf.serving import input_rows
 
 ROWS = [
     ["id", "Text", "label", "note"],
@@ -54,7 +54,7 @@ def test_predict_prints_one_line_a_row_with_its_id(minbert, model, table, expect
 
 
 def test_chunks_keep_the_order_and_give_one_notice(minbert, model, tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "CHUNK_ROWS", 3)
+    monkeypatch.setattr(input_rows, "CHUNK_ROWS", 3)
     texts = [f"{noun} " * (1 + 30 * (n % 4)) for n, noun in enumerate(tiny.NOUNS)]
     (tmp_path / "in.txt").write_text("\n".join(texts))
     result = minbert("predict", model, tmp_path / "in.txt", "--task", "sentiment")

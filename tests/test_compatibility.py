@@ -15,8 +15,8 @@ from support import tiny
 from transformers import AutoModel
 
 from minbert_hf import MinBertError, Predictor, Recipe, Task, train
-from minbert_hf.data import plan
-from minbert_hf.training.checkpoints import Checkpoint
+from minbert_hf.training import plan
+from minbert_hf.training.folder.checkpoints import Checkpoint
 from minbert_hf.training.step import Stepper
 from minbert_hf.training.validation import Validator
 
@@ -94,7 +94,7 @@ def test_a_run_with_a_faulty_plan_goes_on_from_its_state_with_the_right_one(proj
 
 def test_a_continued_run_is_never_scored_on_rows_that_it_trained_on(project, monkeypatch):
     scored, result = {}, Validator.result
-    monkeypatch.setattr(Validator, "result", lambda *a: scored.update({a[1]: a[2].numbers.tolist()}) or result(*a))
+    monkeypatch.setattr(Validator, "result", lambda *a: scored.update({a[1]: a[2].line_numbers.tolist()}) or result(*a))
     train(Recipe.load("recipe.yaml"), "run")
     assert [len(lines) for lines in scored.values()] == [8, 8, 4]
     for name, lines in scored.items():
@@ -164,3 +164,15 @@ def test_a_version_that_is_known_to_fail_is_not_admitted(request, library, versi
     project = tomllib.loads((request.config.rootpath / "pyproject.toml").read_text())["project"]
     (admitted,) = (one.specifier for one in map(Requirement, project["dependencies"]) if one.name == library)
     assert version not in admitted
+
+
+@pytest.mark.parametrize("saved_a_model", [True, False])
+def test_a_stored_run_refuses_another_backbone_of_the_same_name(project, saved_a_model):
+    if not saved_a_model:
+        Path("run/config.json").unlink()
+    before = tiny.contents(Path("run"))
+    shutil.rmtree("backbone")
+    tiny.save_backbone(Path("backbone"), "roberta" if saved_a_model else "bert")
+    with pytest.raises(MinBertError, match="the backbone changed"):
+        train(Recipe.load("recipe.yaml"), "run")
+    assert tiny.contents(Path("run")) == before

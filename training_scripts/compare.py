@@ -13,7 +13,7 @@ from minbert_hf import MinBertError, Recipe, train
 from minbert_hf.console import new_app, run_app
 from minbert_hf.evaluation.plots import figure_at
 from minbert_hf.model.errors import suggest
-from minbert_hf.recipes.layers import BUILT_IN
+from minbert_hf.recipes.loading import BUILT_IN
 
 HERE = Path(__file__).parent
 app = new_app(__doc__)

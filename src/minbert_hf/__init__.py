@@ -6,21 +6,24 @@ from typing import TYPE_CHECKING, Any
 from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer, TokenizersBackend
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from minbert_hf.inference.pipeline import MultitaskPipeline
+from minbert_hf.model.backends import BACKENDS
 from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.modeling import MinBertForMultitask, MinBertModel
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
+from minbert_hf.serving.onnx_backend import OnnxBackend
+from minbert_hf.serving.pipeline import MultitaskPipeline
 
 AutoConfig.register(MinBertConfig.model_type, MinBertConfig, exist_ok=True)
 AutoModel.register(MinBertConfig, MinBertModel, exist_ok=True)
 AutoModelForSequenceClassification.register(MinBertConfig, MinBertForMultitask, exist_ok=True)
 AutoTokenizer.register(MinBertConfig, TokenizersBackend, exist_ok=True)
 PIPELINE_REGISTRY.register_pipeline("minbert", MultitaskPipeline, AutoModelForSequenceClassification, type="text")
+BACKENDS["onnx"] = OnnxBackend
 
 if TYPE_CHECKING:
-    from minbert_hf.hub.export import export
+    from minbert_hf.exporting.export import export
     from minbert_hf.hub.push import push
     from minbert_hf.recipes.recipe import Recipe
     from minbert_hf.training.run import train
@@ -39,7 +42,7 @@ __all__ = [
 ]
 
 # Loaded on first use, as serving needs neither datasets nor evaluate.
-_LAZY = {"Recipe": "recipes.recipe", "train": "training.run", "export": "hub.export", "push": "hub.push"}
+_LAZY = {"Recipe": "recipes.recipe", "train": "training.run", "export": "exporting.export", "push": "hub.push"}
 
 
 def __getattr__(name: str) -> Any:

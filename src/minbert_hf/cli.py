@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,15 +12,17 @@ import typer
 from typer import Argument, Option
 
 import minbert_hf
-from minbert_hf.console import described, is_main_process, new_app, print_outcome, run_app
-from minbert_hf.data.atomic import staged_file
-from minbert_hf.data.sources import open_input
-from minbert_hf.data.writers import TABLE_SUFFIXES, check_output
-from minbert_hf.inference import files
+from minbert_hf.console import is_main_process, new_app, print_outcome, reworded, run_app, summary_in_words
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
+from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Columns
+from minbert_hf.serving import files
+from minbert_hf.serving import leaderboard as leaderboards
+from minbert_hf.serving.input_rows import InputRows
+from minbert_hf.tables.sources import open_input
+from minbert_hf.tables.writers import TABLE_SUFFIXES, check_output
 
 logger = logging.getLogger(__name__)
 app = new_app("Train, use and publish one BERT encoder for many tasks.")
@@ -37,8 +40,34 @@ Sheet = Annotated[str | None, Option(help="The sheet to read, if a workbook has 
 NoHeader = Annotated[bool, Option("--no-header", help="The first row is data; columns are named 1, 2 and so on.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 ... By default, the GPU if there is one.")]
 
+# The library's errors name an option as a recipe or a Python call has it. These are the flags for them.
+TRAIN_FLAGS = {
+    "`output_dir`": "--output",
+    "`overwrite=True`": "--overwrite",
+    "`data_dir`": "--data-dir",
+    "`encoding`": "--encoding",
+}
+TABLE_FLAGS = {
+    "`columns.text`": "--text-column",
+    "`columns.text_pair`": "--pair-column",
+    "`columns.label`": "--label-column",
+    "`columns.id`": "--id-column",
+    "`encoding`": "--encoding",
+    "`sheet`": "--sheet",
+    "`header: false`": "--no-header",
+    "`range`": "--range",
+}
+EXPORT_FLAGS = {
+    "`output`": "--output",
+    "`int8`": "--int8",
+    "`sample`": "--sample",
+    "`encoding`": "--encoding",
+    '`format="onnx"`': "--format onnx",
+}
+
 
 @app.command()
+@reworded(TRAIN_FLAGS)
 def train(
     recipe: Annotated[str, Argument(help="A built-in name (quickstart, base, roberta, small) or a YAML file.")],
     overrides: Annotated[list[str] | None, Argument(help="key=value, with dots: optimizer.lr=3e-5")] = None,
@@ -51,13 +80,16 @@ def train(
 ) -> None:
     """Train a recipe. The same command continues a run that was stopped."""
     output = output or Path("runs", Path(recipe).stem)
-    loaded = minbert_hf.Recipe.load(
-        recipe, [*(overrides or []), *([f"encoding={encoding}"] if encoding else [])], data_dir
-    )
+    overrides = overrides or []
+    if encoding:
+        overrides = [*overrides, f"encoding={encoding}"]
+    loaded = Recipe.load(recipe, overrides, data_dir)
     from minbert_hf.training.interruption import Interrupted
 
+    target = loaded.push
     try:
-        record = minbert_hf.train(loaded, output, overwrite)
+        with reworded(_retry_advice(output, target.repo, target.public, target.exports) if target else {}):
+            record = minbert_hf.train(loaded, output, overwrite)
     except Interrupted as stop:
         logger.info(
             f"Stopped by {stop} after saving a checkpoint. Run the command again, without --overwrite, to go on."
@@ -68,6 +100,7 @@ def train(
 
 
 @app.command()
+@reworded(TABLE_FLAGS)
 def evaluate(
     model: Model,
     file: InputFile,
@@ -88,24 +121,27 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Score a model on a labelled file."""
-    from minbert_hf.evaluation.record import read_seen
-    from minbert_hf.evaluation.report import Evaluation, quora_caveat
+    from minbert_hf.evaluation.caveats import caveat_for_table
+    from minbert_hf.evaluation.record import RunRecord, read_seen
+    from minbert_hf.evaluation.report import ERRORS_FILE, Evaluation
 
     if report:
-        check_output(report / "worst-errors.csv", file, TABLE_SUFFIXES)
+        check_output(report / ERRORS_FILE, file, TABLE_SUFFIXES)
     columns = Columns(text=text_column, text_pair=pair_column, label=label_column)
     with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         predictor = Predictor.from_pretrained(model, device)
-        spec = _task(predictor, task)
-        evaluation = Evaluation.of(predictor, spec, table, columns, scale, read_seen(model))
-    if caveat := quora_caveat(model, predictor, file):
+        seen = read_seen(model)
+        evaluation = Evaluation.of(predictor, _task(predictor, task), table, columns, scale)
+    if caveat := caveat_for_table(predictor.config, RunRecord.read(Path(model)), file):
         logger.info(caveat)
-    print(json.dumps(evaluation.summary) if as_json else described(evaluation.summary))
+    summary = evaluation.summary(seen)
+    print(json.dumps(summary) if as_json else summary_in_words(summary))
     if report:
-        evaluation.write_report(report)
+        evaluation.write_report(summary, report)
 
 
 @app.command()
+@reworded(TABLE_FLAGS)
 def predict(
     model: Model,
     file: InputFile,
@@ -125,17 +161,14 @@ def predict(
 ) -> None:
     """Answer each row of a file, in order. Without --output, prints JSON Lines."""
     if output:
-        check_output(output, file, (".csv", ".txt") if leaderboard else TABLE_SUFFIXES)
+        check_output(output, file, leaderboards.SUFFIXES if leaderboard else TABLE_SUFFIXES)
     columns = Columns(text=text_column, text_pair=pair_column, id=id_column)
     with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         predictor = Predictor.from_pretrained(model, device)
         spec = _task(predictor, task)
-        rows = files.InputRows.check(table, columns, spec.pair)
-        if leaderboard and output:
-            with staged_file(output.resolve()) as path, path.open("w", encoding="utf-8") as target:
-                target.writelines(files.leaderboard_lines(predictor, spec, rows))
-        elif leaderboard:
-            sys.stdout.writelines(files.leaderboard_lines(predictor, spec, rows))
+        rows = InputRows.check(table, columns, spec.pair)
+        if leaderboard:
+            leaderboards.write_leaderboard(predictor, spec, rows, output)
         elif output:
             files.write_predictions(predictor, spec, rows, output, top_k)
         else:
@@ -143,6 +176,7 @@ def predict(
 
 
 @app.command()
+@reworded(TABLE_FLAGS)
 def embed(
     model: Model,
     file: InputFile,
@@ -158,11 +192,12 @@ def embed(
     check_output(output, file, (".npy", *TABLE_SUFFIXES))
     columns = Columns(text=text_column)
     with open_input(file, columns, encoding, sheet, header=not no_header) as table:
-        rows = files.InputRows.check(table, columns, pair=False)
+        rows = InputRows.check(table, columns, pair=False)
         files.write_embeddings(Predictor.from_pretrained(model, device), rows, output, normalize)
 
 
 @app.command()
+@reworded(EXPORT_FLAGS)
 def export(
     model: Model,
     output: Annotated[Path, Option(help="A new or empty folder.")],
@@ -185,7 +220,8 @@ def push(
     exports: Annotated[bool, Option("--exports", help="Also push the stock repos, as ORG/NAME-TASK.")] = False,
 ) -> None:
     """Publish a model with its card on the Hugging Face Hub."""
-    print(*minbert_hf.push(model, repo, public, exports), sep="\n")
+    with reworded(_retry_advice(model, repo, public, exports)):
+        print(*minbert_hf.push(model, repo, public, exports), sep="\n")
 
 
 @app.command()
@@ -197,10 +233,22 @@ def demo(
 ) -> None:
     """Try a model on a page that only this machine can reach."""
     try:
-        from minbert_hf.inference.demo import serve
+        from minbert_hf.serving.demo import serve
     except ModuleNotFoundError:
         raise MinBertError("The demo page needs Gradio: pip install 'gradio>=6'") from None
     serve(Predictor.from_pretrained(model, device), port, browser)
+
+
+def _retry_advice(model: str | Path, repo: str, public: bool, exports: bool) -> dict[str, str]:
+    """For `reworded`: the command that repeats a failed push."""
+    from minbert_hf.hub.push import CAN_BE_REPEATED
+
+    command = ["minbert", "push", str(model), repo]
+    if public:
+        command.append("--public")
+    if exports:
+        command.append("--exports")
+    return {CAN_BE_REPEATED: f"The model is unchanged. To try again: {shlex.join(command)}"}
 
 
 def _task(predictor: Predictor, name: str | None) -> Task:
@@ -210,4 +258,5 @@ def _task(predictor: Predictor, name: str | None) -> Task:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command with these `arguments`, or with those of the process."""
     run_app(app, "minbert", arguments)

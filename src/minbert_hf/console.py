@@ -7,18 +7,20 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import transformers
 import typer
 
-from minbert_hf.evaluation.caveats import reads_quora
 from minbert_hf.model.errors import MinBertError, SharedError
+from minbert_hf.model.kinds import Answer
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
 from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.serving.kinds import format_of
 
 if TYPE_CHECKING:
     from minbert_hf.evaluation.record import RunRecord
@@ -27,6 +29,7 @@ logger = logging.getLogger("minbert_hf")
 
 
 def new_app(description: str | None) -> typer.Typer:
+    """A command line with plain output, whose help starts with `description`."""
     return typer.Typer(
         help=description,
         no_args_is_help=True,
@@ -36,13 +39,8 @@ def new_app(description: str | None) -> typer.Typer:
     )
 
 
-class _Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)  # looked up each time, since the progress bar replaces it
-
-
 def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None) -> None:
-    """Show our messages, and end a user's mistake with one line."""
+    """Run the `app` of the program `name` on `arguments`. Our messages show, and a user's mistake ends in one line."""
     logger.handlers = [_Messages()]
     logger.setLevel(logging.INFO if is_main_process() else logging.CRITICAL)
     logger.propagate = False
@@ -61,52 +59,77 @@ def run_app(app: typer.Typer, name: str, arguments: Sequence[str] | None = None)
         sys.exit(1)
 
 
+@contextmanager
+def reworded(replacements: Mapping[str, str]) -> Iterator[None]:
+    """Make these `replacements` in any error, so that it names a command's flags. This is also a decorator."""
+    try:
+        yield
+    except MinBertError as error:
+        message = str(error)
+        for words, replacement in replacements.items():
+            message = message.replace(words, replacement)
+        raise type(error)(message) from None
+
+
 def is_main_process() -> bool:
+    """Whether this is the only process, or the first of a launch."""
     return os.environ.get("RANK", "0") == "0"
 
 
-def listed(values: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {value:{'.3f' if isinstance(value, float) else ','}}" for name, value in values.items())
-
-
-def described(summary: Mapping[str, Any]) -> str:
-    """The result of `minbert evaluate`, in words."""
-    scores = listed({name: value for name, value in summary.items() if name not in ("seen", "unseen")})
+def summary_in_words(summary: Mapping[str, Any]) -> str:
+    """What `minbert evaluate` prints of its `summary`."""
+    scores = _listed({name: value for name, value in summary.items() if name not in ("seen", "unseen")})
     if "seen" not in summary:
         return f"{scores}\nOnly a run's own folder can tell whether the model was trained on these rows."
     if not summary["seen"]:
         return f"{scores}\nThe run trained on none of these rows."
-    return f"{scores}\nThe run trained on {summary['seen']:,} of these rows. The rest: {listed(summary['unseen'])}"
+    return f"{scores}\nThe run trained on {summary['seen']:,} of these rows. The rest: {_listed(summary['unseen'])}"
 
 
 def print_outcome(record: "RunRecord", folder: Path) -> None:
+    """Show the scores in a finished run's `record`, the answers of the model in `folder`, and what to do next."""
+    from minbert_hf.evaluation.caveats import caveat_for_run
+
     predictor = Predictor.from_pretrained(folder, device="cpu")
+    recipe = Recipe.from_record(record.recipe)
     print(f"\nDev scores (overall {record.overall:.3f})")
     for name, result in record.results.items():
-        print(f"  {name}: {listed({'rows': result.rows, **result.metrics})}")
-    caveat = predictor.config.caveat if reads_quora(Recipe.from_record(record.recipe)) else None
-    for note in filter(None, [record.recipe["notes"], caveat]):
+        print(f"  {name}: {_listed({'rows': result.rows, **result.metrics})}")
+    for note in filter(None, [recipe.notes, caveat_for_run(predictor.config, recipe)]):
         print(f"  {note}")
-    if shown := [task for task in predictor.tasks.values() if task.examples]:
+    with_examples = [task for task in predictor.tasks.values() if task.examples]
+    if with_examples:
         print("\nExamples")
-    for task in shown:
+    for task in with_examples:
         for example, answer in zip(task.examples, predictor.predict(task.name, task.examples), strict=True):
-            print(f"  {task.name}: {' | '.join(example) if task.pair else example} -> {_verdict(answer)}")
+            texts = " | ".join(example) if task.pair else example
+            print(f"  {task.name}: {texts} -> {_answer_in_words(task, answer)}")
     print(f"\nThe model is in {folder}. Next, try a text or a file of your own:")
     print(f"  {_next_command(predictor.tasks[next(iter(record.results))], folder)}")
 
 
-def _verdict(answer: Mapping[str, Any]) -> str:
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up each time, since the progress bar replaces it
+
+
+def _listed(values: Mapping[str, float]) -> str:
+    shown = {name: f"{value:.3f}" if isinstance(value, float) else f"{value:,}" for name, value in values.items()}
+    return ", ".join(f"{name} {value}" for name, value in shown.items())
+
+
+def _answer_in_words(task: Task, answer: Answer) -> str:
     if "problem" in answer:
         return f"no answer, as the text is {answer['problem']}"
-    if "label" in answer:
-        return f"{answer['label']} ({answer['score']:.0%})"
-    return f"{answer['score']:.1f}"
+    return format_of(task).in_words(answer)
 
 
 def _next_command(task: Task, folder: Path) -> str:
     example = task.shown_examples()[0]
-    row = json.dumps({"text": example[0], "text_pair": example[1]} if task.pair else {"text": example})
+    row = {"text": example[0], "text_pair": example[1]} if task.pair else {"text": example}
+    program = "minbert"
     # The user may have called us by a path into a virtual environment that is not active.
-    program = sys.argv[0] if Path(sys.argv[0]).stem == "minbert" and not shutil.which("minbert") else "minbert"
-    return f"echo {shlex.quote(row)} | {shlex.join([program, 'predict', str(folder), '-', '--task', task.name])}"
+    if Path(sys.argv[0]).stem == "minbert" and not shutil.which("minbert"):
+        program = sys.argv[0]
+    command = shlex.join([program, "predict", str(folder), "-", "--task", task.name])
+    return f"echo {shlex.quote(json.dumps(row))} | {command}"

@@ -1,10 +1,14 @@
-"""A damaged or read-only cache changes no result."""
+"""The cache saves work, and changes no result even if it is damaged or read-only."""
 
+import numpy as np
 import pytest
+from support import tiny
 from support.workers import fresh_python
 
-from minbert_hf import MinBertError
+from minbert_hf import MinBertError, Predictor
 from minbert_hf.data import cache
+from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.model.tokenization import RowTokenizer
 
 
 def zero_some_bytes(path):
@@ -48,3 +52,29 @@ def test_training_and_evaluating_need_no_writable_cache(recipe_file, model, tmp_
     environment = {"HF_HOME": str(home), "HF_ASSETS_CACHE": str(home / "assets")}
     arguments = recipe_file, tmp_path / "run", model, tmp_path / "sentiment-dev.csv"
     assert "The run trained on none" in fresh_python("-c", COMMANDS, *arguments, environment=environment).stdout
+
+
+def test_cached_rows_train_the_same_model_without_being_tokenised_again(fit, tmp_path, monkeypatch):
+    fit(output="plain")
+    monkeypatch.setattr(cache, "FEWEST_ROWS", 40)  # the training sets, and not the dev sets
+    monkeypatch.setattr("minbert_hf.training.preparation.readability.SAMPLED_ROWS", 10)
+    sizes, tokenize = [], RowTokenizer.__call__
+    monkeypatch.setattr(RowTokenizer, "__call__", lambda self, rows: sizes.append(len(rows)) or tokenize(self, rows))
+    for output, overrides, tokenised in [("cold", [], 3), ("warm", [], 0), ("shorter", ["max_length=8"], 3)]:
+        sizes.clear()
+        fit(*overrides, output=output)
+        assert sum(size >= 40 for size in sizes) == tokenised
+    plain, warm = (Predictor.from_pretrained(tmp_path / name).embed(tiny.TEXTS) for name in ("plain", "warm"))
+    assert np.array_equal(plain, warm)
+
+
+def test_a_damaged_or_unwritable_cache_is_computed_again(tmp_path, monkeypatch):
+    rows = [(noun,) for noun in tiny.NOUNS]
+    plain = fingerprints(rows)
+    monkeypatch.setattr(cache, "FEWEST_ROWS", 1)
+    monkeypatch.setattr(cache, "cached_assets_path", lambda *_: tmp_path)
+    fingerprints(rows)
+    (tmp_path / "arrays.safetensors").write_bytes(b"half")
+    assert np.array_equal(fingerprints(rows), plain)
+    monkeypatch.setattr(cache, "cached_assets_path", lambda *_: tmp_path / "missing")
+    assert np.array_equal(fingerprints(rows), plain)

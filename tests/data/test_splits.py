@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minbert_hf import MinBertError, Recipe
-from minbert_hf.data.corpus import build_corpus, read_sources
+from minbert_hf.data.corpus import build_corpus
 from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.sources import read_sources
 
 
 def corpus_of(**tasks):
@@ -83,28 +84,22 @@ def test_a_class_with_no_training_row_is_an_error(options):
         corpus_of(task={"train": rows, **options})
 
 
-@pytest.mark.parametrize(
-    "texts",
-    [
-        *((":)", ":("), ("!!!", "???"), ("fine :)", "fine :("), ("fine :/", "fine"), ("**", "*****")),
-        *(("5", "-5"), ("it was -5 today", "it was 5 today"), ("15 stars", "1.5 stars"), (".5", "5")),
-        *(("1/2 cup", "12 cup"), ("1 2", "12"), ("50%", "50"), ("C", "C#"), ("C#", "C++")),
-    ],
-    ids=" ".join,
-)
-def test_punctuation_that_changes_the_meaning_is_no_repeat(texts):
-    assert len(set(fingerprints([(text,) for text in texts]))) == 2
+def test_pairs_follow_the_split_of_a_task_on_their_repeated_first_text():
+    questions = [f"question {n // 10}" for n in range(1000)]
+    rows = table(
+        one=questions, two=[f"page {n}" for n in range(1000)], pair=["x", "y"] * 500, single=[*"a" * 10, *"b" * 10] * 50
+    )
+    pair = {"train": {"dataset": rows, "columns": {"text": "one", "text_pair": "two"}}}
+    corpus = corpus_of(pair=pair, single={"train": {"dataset": rows, "columns": {"text": "one"}}})
+    assert [len(part.examples) for part in corpus.training] == pytest.approx([900, 900], abs=15)
 
 
-@pytest.mark.parametrize(
-    "texts",
-    [
-        ("It does n't work , sadly .", "it doesn't work sadly"),
-        ("B-52s", "B 52s"),
-        ("up 1.5%.", "Up 1.5 %"),
-        (":)", ": )"),
-    ],
-    ids=" ".join,
-)
-def test_other_punctuation_is_ignored(texts):
-    assert len(set(fingerprints([(text,) for text in texts]))) == 1
+@pytest.mark.parametrize("seed", range(12))
+def test_a_later_tasks_rare_class_is_scored(seed):
+    rows = table(
+        text=[f"text {n}" for n in range(1000)], even=["a", "b"] * 500, spam=[n % 50 == 7 for n in range(1000)]
+    )
+    recipe = Recipe(tasks={"even": {"train": rows}, "spam": {"train": rows}}, seed=seed)
+    dev = build_corpus(recipe, read_sources(recipe), {}).dev["spam"]
+    assert dev.labels.any()
+    assert len(dev) <= 101

@@ -62,3 +62,19 @@ def test_the_caveat_about_quora_is_given_only_with_quora(minbert, recipe_file, b
         assert {"saw Quora" in text for text in (printed, *saved)} == {dev == quora}
         told = ["saw Quora" in minbert("evaluate", run, file, "--task", "paraphrase").err for file in (pairs, quora)]
         assert told == [False, True]
+
+
+def test_the_answers_of_top_k_1_are_never_scored(minbert, model, tmp_path):
+    rows, output = tiny.corpus(20, seed=4)["sentiment"], tmp_path / "out.csv"
+    for width, expected in {1: "holds a model's answers", 2: "accuracy"}.items():
+        file = tiny.write_csv(tmp_path / "rows.csv", [row[:width] for row in rows])
+        minbert("predict", model, file, "--task", "sentiment", "--top-k", 1, "--output", output)
+        assert expected in scores(minbert, model, output, "sentiment")
+    assert scores(minbert, model, output, "sentiment") == scores(minbert, model, file, "sentiment")
+
+
+def test_the_apostrophes_in_predicts_output_are_no_part_of_its_texts(minbert, model, tmp_path):
+    header, *rows = tiny.corpus(20, seed=4)["similarity"]
+    file = tiny.write_csv(tmp_path / "rows.csv", [header, *([f"@{a}", f"={b}", score] for a, b, score in rows)])
+    output = answered(minbert, model, file, "similarity")
+    assert scores(minbert, model, output, "similarity") == scores(minbert, model, file, "similarity")

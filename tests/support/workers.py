@@ -18,12 +18,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def run_training(recipe, output, *overrides, processes=1, trap=None, connected=True):
+def run_training(recipe, output, *overrides, processes=1, trap=None):
     """Returns each process's exit code and output. `trap` is (rank, signal, function, number of the call)."""
     shared = {"OMP_NUM_THREADS": "1"}
     if processes > 1:
         shared |= {"WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes, "GLOO_SOCKET_IFNAME": "lo"}
-        shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "ACCELERATE_USE_CPU": connected}
+        shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "ACCELERATE_USE_CPU": True}
     arguments = ["train", str(recipe), "--output", str(output), *overrides]
     logs = [output.with_name(f"{output.name}.{rank}.log") for rank in range(processes)]
     workers = []

@@ -69,8 +69,10 @@ def rewrite_sheet(path, change):
             "'Note', 'Kind', 'Team'",
         ),
         ("t.csv", "Note;Kind\nno,comment,sorry;bug\nwell,you,know;bug\n", "'Note', 'Kind'"),
+        ("t.csv", "good,pos,\nbad,neg,\ncomment,neg,check\nfine,pos,\n", "the header is missing"),
+        ("t.json", '{"texts": ["a", "b"], "errors": [{"message": "slow"}]}', "'texts' (a list of 2), 'errors'"),
         ("t.txt", "good\nno,comment\nyes,please\n", "line 2: this may be a header or a text"),
-        ("t.txt", '"Dull, they said\tbad\nA fine film\tgood\n', "the header is missing: pass --no-header"),
+        ("t.txt", '"Dull, they said\tbad\nA fine film\tgood\n', "the header is missing: use --no-header"),
         ("t.txt", "A fine film\tgood\n", "the header is missing"),
         ("t.csv", "A fine film,good\nDull,bad\n", "If line 1 is data, the header is missing"),
         ("t.json", '{"text": ["a", "b"], "label": ["x", "y"]}', "the keys 'text' (a list of 2), 'label' (a list of 2)"),
@@ -98,6 +100,7 @@ def test_a_doubtful_file_is_refused_with_its_cause(predict, name, content, messa
         ("t.csv", "Export, March 2027\nid,text\n1,a\n", ["a"]),
         ("t.json", '{\n "count": 2,\n "rows": [{"text": "a"}, {"text": "b"}]\n}', ["a", "b"]),
         ("t.json", '{"texts": ["a", "b"]}', ["a", "b"]),
+        ("t.json", '{"text": "a", "notes": [{"page": 1}]}', ["a"]),
         ("t.json", '{\n "text": "a",\n "tags": ["x"]\n}', ["a"]),
     ],
     ids=str,
@@ -178,3 +181,20 @@ def test_a_huge_json_document_and_a_huge_sheet_are_refused(predict, tmp_path):
     path = save_workbook(tmp_path / "t.xlsx", only=[["id", "text"], [1, "cat"]])
     rewrite_sheet(path, lambda xml: xml + b" " * 10**8)
     assert "unpacks to over 200 times its size" in predict("t.xlsx")
+
+
+def test_a_mostly_empty_last_column_is_still_a_column(predict):
+    content = "good,\nbad,\nfine,pos\ndull,\n"
+    assert predict("t.csv", content, "--no-header", "--text-column", 1, column="1") == ["good", "bad", "fine", "dull"]
+
+
+def test_a_workbooks_title_is_told_from_a_column_with_a_stray_cell(predict, tmp_path):
+    save_workbook(tmp_path / "t.xlsx", only=[["Report", 2027], ["id", "text", "note"], [1, "cat"], [2, "dog"]])
+    assert predict("t.xlsx") == ["cat", "dog"]
+    save_workbook(tmp_path / "t.xlsx", only=[["Words"], ["good"], ["Comment", "look"], ["fine"]])
+    assert "Its columns are: 'Words'" in predict("t.xlsx")
+
+
+def test_a_formula_without_a_value_does_no_harm_in_a_column_that_is_not_read(minbert, model, tmp_path):
+    path = save_workbook(tmp_path / "t.xlsx", only=[["text", "length"], ["cat", "=LEN(A2)"]])
+    assert json.loads(minbert("predict", model, path, "--task", "sentiment").out)["label"]

@@ -14,7 +14,7 @@ from support import tiny
 from support.workers import run_training
 
 from minbert_hf import Recipe, train
-from minbert_hf.training import objectives
+from minbert_hf.training.objectives.distillation import TeacherTargets
 from minbert_hf.training.step import Stepper
 
 OBJECTIVES = ("cosent", "ranking", "simcse", "mlm")
@@ -76,20 +76,20 @@ def has_gradient(loss, inputs):
 @pytest.fixture
 def gradients(monkeypatch):
     """By the name of a loss: for each of its batches, whether it gave a gradient."""
-    found, weight, taught = defaultdict(list), Stepper._weight, objectives.distillation_loss
+    found, weight, taught = defaultdict(list), Stepper._weight, TeacherTargets.losses
 
     def note_batch(self, batch, loss, *others):
         trained = [parameter for parameter in self.parameters if parameter.requires_grad]
-        found[self.streams[batch.stream].group].append(has_gradient(loss, trained))
+        found[batch.stream.loss_name].append(has_gradient(loss, trained))
         return weight(self, batch, loss, *others)
 
-    def note_teacher(task, logits, *others):
-        losses = taught(task, logits, *others)
+    def note_teacher(self, task, logits, *others):
+        losses = taught(self, task, logits, *others)
         found[f"teacher of {task.name}"].append(has_gradient(losses.sum(), [logits]))
         return losses
 
     monkeypatch.setattr(Stepper, "_weight", note_batch)
-    monkeypatch.setattr(objectives, "distillation_loss", note_teacher)
+    monkeypatch.setattr(TeacherTargets, "losses", note_teacher)
     return found
 
 
@@ -109,7 +109,7 @@ def test_every_loss_gives_a_gradient_and_a_stop_changes_nothing(recipe_file, ove
     assert weights[0] == weights[1]
 
 
-@pytest.mark.parametrize("case", [*CASES[:4], next(case for case in CASES if "frozen" in case)], ids="+".join)
+@pytest.mark.parametrize("case", CASES[:5], ids="+".join)
 def test_two_processes_equal_one(recipe_file, overrides, tmp_path):
     for count in (1, 2):
         codes, logs = run_training(recipe_file, tmp_path / f"on{count}", *overrides, "dropout=0", processes=count)

@@ -1,1 +1,1 @@
-"""From files and Hub datasets to checked rows, and from those to the batches of each step."""
+"""From the rows of tables to checked examples: labels, splits, the leak guard and the cache."""

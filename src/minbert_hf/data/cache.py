@@ -14,8 +14,8 @@ from huggingface_hub import cached_assets_path
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from minbert_hf.data.atomic import staged_file
-from minbert_hf.model.tokenization import Row
+from minbert_hf.model.texts import Row
+from minbert_hf.storage.atomic import staged_file
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> str:
-    """Damage to a safetensors file's data is not noticed when it loads, so we store this with it."""
+    """A CRC-32 of `arrays`. Damage to a safetensors file's data is not noticed when it loads, so we store this."""
     value = 0
     for name in sorted(arrays):
         value = zlib.crc32(np.ascontiguousarray(arrays[name]).data, zlib.crc32(name.encode(), value))
@@ -34,6 +34,8 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> str:
 
 @dataclass(frozen=True)
 class CacheEntry:
+    """One file of named arrays."""
+
     kind: str  # the cache's subfolder
     key: str  # all that the arrays depend on
 
@@ -47,6 +49,7 @@ class CacheEntry:
             return None
 
     def save(self, arrays: Arrays) -> None:
+        """Store `arrays`, unless the cache cannot be written to."""
         try:
             path = self._path()
             path.parent.chmod(0o700)  # token ids can be read back as text
@@ -61,7 +64,7 @@ class CacheEntry:
 
 
 def cached(compute: Callable[[], Arrays], rows: Sequence[Row], code: Callable, settings: str = "") -> Arrays:
-    """The result of `compute`, which depends on nothing but the rows, the file that holds `code`, and `settings`."""
+    """The result of `compute`, which depends on nothing but `rows`, the file that holds `code`, and `settings`."""
     if len(rows) < FEWEST_ROWS:
         return compute()
     content = Path(inspect.getfile(code)).read_bytes() + json.dumps([settings, rows]).encode()

@@ -3,10 +3,11 @@
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from minbert_hf.data.examples import RawExamples
+from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.labels import MAY_MEAN_MISSING, find_classes, is_no_then_yes
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.tasks import Task
@@ -17,11 +18,19 @@ logger = logging.getLogger(__name__)
 
 
 def describe_task(name: str, recipe: Recipe, raw: Mapping[str, RawExamples], known: Task | None) -> Task:
-    """`raw` holds the task's rows by source key."""
+    """The whole description of a task.
+
+    Args:
+        name: The task's name in the recipe.
+        recipe: What it states comes first.
+        raw: The task's rows, by source key.
+        known: The backbone's task of this name, if it has one.
+    """
     spec = recipe.tasks[name]
-    stated = {field.name: value for field in fields(Task) if (value := getattr(spec, field.name, None)) is not None}
-    values: dict[str, Any] = (asdict(known) if known else {}) | {"name": name, "pair": raw["train"].pair} | stated
-    if not values.get("labels") and not values.get("range"):
+    values: dict[str, Any] = asdict(known) if known else {}
+    values |= {"name": name, "pair": raw["train"].pair} | spec.stated_fields()
+    # A task that states nothing of its answers is a classification, whose classes are those in its rows.
+    if not values.get("labels") and not values.get("range") and values.get("kind") in (None, "classification"):
         values |= _classes_in_rows(spec, raw)
         logger.info(f"{name}: found {len(values['labels']):,} classes: {', '.join(values['labels']):.200}")
     task = Task(**values)
@@ -35,7 +44,8 @@ def describe_task(name: str, recipe: Recipe, raw: Mapping[str, RawExamples], kno
 
 
 def _classes_in_rows(spec: TaskRecipe, raw: Mapping[str, RawExamples]) -> dict[str, Any]:
-    labelled = {key: source for key, source in spec.sources().items() if source.labelled and key not in ("dev", "test")}
+    """The task's `labels`, and whether their order means something."""
+    labelled = {key: source for key, source in spec.training_sources().items() if source.labelled}
     if list(labelled) == ["train"] and raw["train"].class_names and not spec.train.classes:
         return {"labels": raw["train"].class_names}
     cells = [cell for key, source in labelled.items() if not source.classes for cell in raw[key].named_cells()]
@@ -46,41 +56,40 @@ def _classes_in_rows(spec: TaskRecipe, raw: Mapping[str, RawExamples]) -> dict[s
 
 
 def _mapped_classes(spec: TaskRecipe) -> list[str]:
-    return [name for source in spec.sources().values() for names in (source.classes or {}).values() for name in names]
+    """The classes onto which the sources map labels of their own."""
+    mappings = [source.classes for source in spec.sources().values() if source.classes]
+    return [name for mapping in mappings for names in mapping.values() for name in names]
 
 
 def _head_shape(task: Task) -> str:
+    """As JSON, in which a stored list equals a tuple."""
     return json.dumps(asdict(replace(task, dropout=None, examples=())))
 
 
 def _check_options(task: Task, spec: TaskRecipe) -> None:
-    metrics = ("accuracy", "f1", "macro_f1") if task.labels else ("pearson", "spearman")
-    checks = {
-        f"`metric` must be {' or '.join(metrics)}": spec.metric in (None, *metrics),
-        "`class_weights` needs classes": task.labels or not spec.class_weights,
-        "`tune_threshold` needs exactly two classes": task.outputs == 2 or not spec.tune_threshold,
-        "`swap_pairs` needs pairs": task.pair or not spec.swap_pairs,
-        "`ordinal_smoothing` needs `labels`, in order": (task.labels and task.numbered) or not spec.ordinal_smoothing,
-        "a source's `range` needs a task with scores": task.range or not any(s.range for s in spec.sources().values()),
-        "a source's `classes` need a task with classes": task.labels or not _mapped_classes(spec),
-        "`features` needs `encoding: siamese`": task.siamese or not spec.features,
-    }
-    if problems := [problem for problem, passed in checks.items() if not passed]:
+    targets = targets_of(task)
+    problems = targets.unsuited_options(spec)
+    if spec.swap_pairs and not task.pair:
+        problems.append("`swap_pairs` needs pairs")
+    if spec.features and not task.siamese:
+        problems.append("`features` needs `encoding: siamese`")
+    if problems:
         raise MinBertError(f"Task {task.name!r}: {'; '.join(problems)}.")
-    for label in [*_mapped_classes(spec), *(spec.class_weights if isinstance(spec.class_weights, dict) else ())]:
-        if label not in (task.labels or ()):
-            raise MinBertError(f"Task {task.name!r} has no class {label!r}. {suggest(label, task.labels or ())}")
+    weighted = list(spec.class_weights) if isinstance(spec.class_weights, dict) else []
+    for label in [*_mapped_classes(spec), *weighted]:
+        if label not in targets.classes:
+            raise MinBertError(f"Task {task.name!r} has no class {label!r}. {suggest(label, targets.classes)}")
 
 
 def _check_class_order(task: Task, recipe: Recipe) -> None:
     """Some settings take the second of two classes as "yes", which the alphabet must not decide."""
     spec = recipe.tasks[task.name]
-    shapes_embeddings = task.pair and any(
-        objective.loss in ("cosent", "ranking") and task.name in (objective.tasks or recipe.tasks)
-        for objective in recipe.objectives.values()
-    )
-    depends_on_order = shapes_embeddings or task.head == "cosine" or spec.metric == "f1"
-    if task.outputs == 2 and depends_on_order and not task.numbered and not spec.labels:
+    classes = targets_of(task).classes
+    if len(classes) != 2 or task.numbered or spec.labels:
+        return
+    on_pairs = [objective for objective in recipe.objectives.values() if objective.loss in ("cosent", "ranking")]
+    shapes_embeddings = task.pair and any(task.name in (objective.tasks or recipe.tasks) for objective in on_pairs)
+    if shapes_embeddings or task.head == "cosine" or spec.metric == "f1":
         raise MinBertError(
-            f"Task {task.name!r}: which of {task.labels} means yes? List them under `labels`, with that one second."
+            f"Task {task.name!r}: which of {classes} means yes? List them under `labels`, with that one second."
         )

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from minbert_hf.data.cache import cached
-from minbert_hf.model.tokenization import Row
+from minbert_hf.model.texts import Row
 
 # Punctuation that changes what a text means. The look-ahead in front only makes the search faster.
 MEANINGFUL = re.compile(
@@ -37,12 +37,12 @@ WITHOUT_PUNCTUATION = _WithoutPunctuation()
 
 
 def folded(text: str) -> str:
-    """One spelling for upper and lower case, and for Unicode's variants of a character."""
+    """A `text` in one spelling for upper and lower case, and for Unicode's variants of a character."""
     return unicodedata.normalize("NFKC", text).casefold()
 
 
 def text_key(text: str) -> str:
-    """The same for texts that differ only in case, in spacing, or in punctuation that leaves their meaning alone."""
+    """The same for each `text` that differs only in case, in spacing, or in punctuation without a meaning."""
     text = folded(text)
     if not HAS_WORD.search(text):  # the punctuation is all that it says
         return "".join(text.split())
@@ -52,13 +52,18 @@ def text_key(text: str) -> str:
     return "".join(parts)
 
 
+def no_fingerprints() -> np.ndarray:
+    """An empty array of their type."""
+    return np.empty(0, np.uint64)
+
+
 def digest(row: Row) -> int:
-    """64 bits that stand for exactly these texts."""
+    """64 bits that stand for exactly the texts of a `row`."""
     return int.from_bytes(hashlib.blake2b(json.dumps(row).encode(), digest_size=8).digest())
 
 
 def fingerprints(rows: Sequence[Row]) -> np.ndarray:
-    """(rows,) The order of a pair is ignored. Run folders store these, so a change to them is a new format."""
+    """One for each of the `rows`, whatever the order of a pair. Run folders store them, so a change is a new format."""
 
     def compute() -> dict[str, np.ndarray]:
         keys = (tuple(sorted(map(text_key, row))) for row in rows)

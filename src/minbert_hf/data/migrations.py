@@ -8,49 +8,58 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from minbert_hf.data.corpus import RawSources, held_out_rows, parse_sources
 from minbert_hf.data.examples import Examples
 from minbert_hf.data.fingerprints import WITHOUT_PUNCTUATION, digest, folded
+from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.leaks import with_halves
+from minbert_hf.data.sources import RawSources, held_out_rows, parse_sources
 from minbert_hf.data.splits import evenly, in_label_order
 from minbert_hf.model.tasks import Task
-from minbert_hf.model.tokenization import Row
+from minbert_hf.model.texts import Row
 from minbert_hf.recipes.recipe import Recipe
-
-
-def format_1_fingerprints(rows: Sequence[Row]) -> np.ndarray:
-    """These ignored all punctuation."""
-    keys = (tuple(sorted(folded(text).translate(WITHOUT_PUNCTUATION) for text in row)) for row in rows)
-    return np.fromiter(map(digest, keys), np.uint64)
 
 
 @dataclass(frozen=True)
 class Format1Corpus:
+    """What continuing needs of the old corpus."""
+
     tasks: dict[str, Task]
     training_rows: list[Row]
     digests: dict[str, str]  # by source, as the run's record has them
 
 
+def format_1_fingerprints(rows: Sequence[Row]) -> np.ndarray:
+    """One for each of the `rows`. They ignored all punctuation."""
+    keys = (tuple(sorted(folded(text).translate(WITHOUT_PUNCTUATION) for text in row)) for row in rows)
+    return np.fromiter(map(digest, keys), np.uint64)
+
+
 def format_1_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> Format1Corpus:
-    """`raw` still holds the cells such as `#N/A`, which were classes. Each task held out rows of its own."""
-    tasks, parts, dev = parse_sources(recipe, raw, known)
-    training = {part.name: part.examples for part in parts}
+    """What `build_corpus` gave for these arguments. `raw` must still hold cells such as `#N/A`, which were classes."""
+    parsed = parse_sources(recipe, raw, known)
+    training = {part.name: part.examples for part in parsed.training}
+    dev = dict(parsed.dev)
     for name, spec in recipe.tasks.items():
-        if not spec.dev:
+        if not spec.dev:  # each task held out rows of its own
             examples = training[f"{name}.train"]
-            chosen = _dev_rows(examples, tasks[name], spec.dev_fraction, recipe.seed)
-            dev[name], training[f"{name}.train"] = examples[chosen], examples.without(chosen)
+            chosen = _dev_rows(examples, parsed.tasks[name], spec.dev_fraction, recipe.seed)
+            dev[name] = examples[chosen]
+            training[f"{name}.train"] = examples.without(chosen)
     held_out = [*held_out_rows(recipe, raw), *(row for examples in dev.values() for row in examples.rows)]
     guarded = format_1_fingerprints(with_halves(held_out))
     for name, examples in training.items():
-        training[name] = examples.without(np.flatnonzero(np.isin(format_1_fingerprints(examples.rows), guarded)))
+        is_leaked = np.isin(format_1_fingerprints(examples.rows), guarded)
+        training[name] = examples[np.flatnonzero(~is_leaked)]
     sources = training | {f"{name}.dev": examples for name, examples in dev.items()}
-    rows = [row for examples in training.values() for row in examples.rows]
-    return Format1Corpus(tasks, rows, {name: examples.digest() for name, examples in sources.items()})
+    return Format1Corpus(
+        tasks=parsed.tasks,
+        training_rows=[row for examples in training.values() for row in examples.rows],
+        digests={name: examples.digest() for name, examples in sources.items()},
+    )
 
 
 def _dev_rows(examples: Examples, task: Task, fraction: float, seed: int) -> np.ndarray:
     order = in_label_order(examples, seed)
-    if task.labels:
+    if targets_of(task).classes:  # the first row of each class stayed in training
         order = order[1:][np.diff(examples.labels[order]) == 0]
     return np.sort(evenly(order, max(2, round(fraction * len(examples)))))

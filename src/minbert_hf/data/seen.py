@@ -7,48 +7,48 @@ from typing import Self
 
 import numpy as np
 
-from minbert_hf.data.atomic import staged
-from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.fingerprints import fingerprints, no_fingerprints
 from minbert_hf.data.migrations import format_1_fingerprints
 from minbert_hf.model.errors import MinBertError
-from minbert_hf.model.tokenization import Row
+from minbert_hf.model.texts import Row
+from minbert_hf.storage.atomic import staged
 
 SEEN_FILE = "seen-rows.npy"
 INHERITED_FILE = "seen-rows-format-1.npy"
 
 
-def _no_rows() -> np.ndarray:
-    return np.empty(0, np.uint64)
-
-
 @dataclass(frozen=True)
 class SeenRows:
-    """Both arrays are sorted."""
+    """Two sorted arrays of fingerprints."""
 
-    fingerprints: np.ndarray = field(default_factory=_no_rows)
-    format_1: np.ndarray = field(default_factory=_no_rows)  # of a format 1 run, whose rows we no longer have
+    fingerprints: np.ndarray = field(default_factory=no_fingerprints)
+    format_1: np.ndarray = field(default_factory=no_fingerprints)  # of a format 1 run, whose rows we no longer have
 
     @classmethod
     def read(cls, folder: Path, run_format: int) -> Self | None:
-        """None if the folder does not say."""
+        """Those of the run in `folder`, which has this `run_format`; None if it kept none."""
         if not (folder / SEEN_FILE).is_file():
             return None
         own = _read_sorted(folder / SEEN_FILE)
         if run_format == 1:
             return cls(format_1=own)
-        return cls(own, _read_sorted(folder / INHERITED_FILE)) if (folder / INHERITED_FILE).is_file() else cls(own)
+        if (folder / INHERITED_FILE).is_file():
+            return cls(own, _read_sorted(folder / INHERITED_FILE))
+        return cls(own)
 
     def write(self, folder: Path) -> None:
+        """Save them in a run's `folder`."""
         with staged(folder) as staging:
             np.save(staging / SEEN_FILE, self.fingerprints)
             if len(self.format_1):
                 np.save(staging / INHERITED_FILE, self.format_1)
 
     def with_rows(self, more: np.ndarray) -> Self:
+        """These, and the rows with the fingerprints `more`."""
         return type(self)(np.union1d(self.fingerprints, more), self.format_1)
 
     def contains(self, rows: Sequence[Row]) -> np.ndarray:
-        """(rows,) true for those that the run trained on."""
+        """(rows,) true for those of `rows` that the run trained on."""
         found = np.isin(fingerprints(rows), self.fingerprints)
         if len(self.format_1):
             found |= np.isin(format_1_fingerprints(rows), self.format_1)

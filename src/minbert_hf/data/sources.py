@@ -1,79 +1,138 @@
-"""Find a source and open it: a file, a Hub dataset or a dataset in memory."""
+"""Read every source that a recipe names, and check its labels against its task."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from huggingface_hub import HfApi
+import numpy as np
 
-from minbert_hf.data.arrow import dataset_table
-from minbert_hf.data.files import open_table
-from minbert_hf.data.table import Table
+from minbert_hf.data.describe import describe_task
+from minbert_hf.data.examples import Examples, RawExamples
+from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.kinds import NO_CLASS, targets_of
+from minbert_hf.data.labels import class_name, class_parser
 from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.tasks import Task
+from minbert_hf.model.texts import Row
+from minbert_hf.recipes import course
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Columns, Source
+from minbert_hf.tables.files import open_table
+from minbert_hf.tables.hub_datasets import HubDatasetError
+from minbert_hf.tables.sources import open_source
 
-HUB_PATIENCE_SECONDS = 10
-HUB_SPLITS = {"dev": "validation", "test": "test"}
-
-
-def local_file(source: Source, recipe: Recipe) -> Path | None:
-    if source.course_file and recipe.data_dir:
-        return recipe.data_dir / source.course_file
-    return source.file
+RawSources = dict[str, dict[str, RawExamples]]  # by task, then by `train`, `extra.NAME`, `dev` or `test`
 
 
-def hub_split(source: Source, role: str) -> str:
-    return source.split or HUB_SPLITS.get(role, "train")
+@dataclass(frozen=True)
+class TrainingSet:
+    """The rows of one training source. An array of indices picks some."""
+
+    task: Task
+    key: str  # `train` or `extra.NAME`
+    source: Source
+    examples: Examples
+    fingerprints: np.ndarray  # (rows,)
+    class_sets: np.ndarray | None  # (the source's labels, the task's classes) if a label stands for several classes
+
+    @property
+    def name(self) -> str:
+        """Such as `sentiment.train`."""
+        return f"{self.task.name}.{self.key}"
+
+    def __getitem__(self, indices: np.ndarray) -> "TrainingSet":
+        return replace(self, examples=self.examples[indices], fingerprints=self.fingerprints[indices])
+
+    def classes_with_rows(self) -> set[int]:
+        """The numbers of the task's classes that these rows teach."""
+        numbers = np.setdiff1d(targets_of(self.task).class_numbers(self.examples.labels), [NO_CLASS])
+        if self.class_sets is not None:
+            numbers = np.flatnonzero(self.class_sets[numbers].any(0))
+        return set(numbers.tolist())
 
 
-@contextmanager
-def open_source(source: Source, role: str, recipe: Recipe) -> Iterator[Table]:
-    """`role` is `train`, `dev` or `test`."""
-    if path := local_file(source, recipe):
-        with open_table(path, source.columns, source.encoding or recipe.encoding, source.sheet, source.header) as table:
-            yield table
-    elif source.dataset is not None:
-        yield dataset_table(f"The {role} dataset", source.dataset)
-    elif source.hub:
-        split = hub_split(source, role)
-        yield _hub_table(source.hub, source.subset, split, bool(source.course_file))
-    else:
-        raise MinBertError(f"{source.course_file} is not on the Hub. Name the folder that holds it with --data-dir.")
+@dataclass(frozen=True)
+class ParsedSources:
+    """A recipe's rows with checked labels, before any is held out or dropped."""
+
+    tasks: dict[str, Task]
+    training: list[TrainingSet]
+    dev: dict[str, Examples]  # of the tasks that have a dev source
 
 
-@contextmanager
-def open_input(
-    name: str, columns: Columns, encoding: str, sheet: str | None = None, header: bool = True
-) -> Iterator[Table]:
-    """A command's FILE: a path, or `hub:ORG/NAME[/SUBSET]:SPLIT`."""
-    if not name.startswith("hub:"):
-        with open_table(name, columns, encoding, sheet, header) as table:
-            yield table
-    elif match := re.fullmatch(r"hub:([^/:]+/[^/:]+)(?:/([^:]+))?:(.+)", name):
-        yield _hub_table(match[1], match[2], match[3], has_course_file=False)
-    else:
-        raise MinBertError(f"Write a Hub dataset as hub:ORG/NAME[/SUBSET]:SPLIT, not {name}.")
+def read_sources(recipe: Recipe) -> RawSources:
+    """The rows of every source of `recipe`. Unreadable files are reported together."""
+    raw: RawSources = {name: {} for name in recipe.tasks}
+    problems = []
+    for name, task in recipe.tasks.items():
+        pair = task.pair  # if it is not stated, the first source decides
+        for key, source in course.sources_to_read(recipe, name).items():
+            role = key.partition(".")[0]
+            wanted_labels = name if source.labelled and role != "test" else None
+            try:
+                with open_source(source, role, recipe.encoding) as table:
+                    raw[name][key] = RawExamples.read(table, source.columns, pair, wanted_labels)
+                pair = raw[name][key].pair
+            except HubDatasetError:
+                raise  # every other source would wait for the Hub too
+            except MinBertError as error:
+                problems.append(str(error))
+    if problems:
+        raise MinBertError(" ".join(dict.fromkeys(problems)))
+    return raw
 
 
-def _hub_table(repo: str, subset: str | None, split: str, has_course_file: bool) -> Table:
-    import datasets
+def without_placeholders(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> RawSources:
+    """The `raw` rows of `recipe`, with cells such as `#N/A` taken as no label. `known` are the backbone's tasks."""
+    cleaned: RawSources = {name: {} for name in raw}
+    for name, spec in recipe.tasks.items():
+        inherited = targets_of(known[name]).classes if name in known else []
+        for key, rows in raw[name].items():
+            own = list(spec.sources()[key].classes or ())
+            cleaned[name][key] = rows.without_placeholders(own or spec.labels or inherited)
+    return cleaned
 
-    # `load_dataset` retries for a long time. After one quick look has failed, let it try only its cache.
-    failure, was_offline = None, datasets.config.HF_HUB_OFFLINE
-    try:
-        HfApi().dataset_info(repo, timeout=HUB_PATIENCE_SECONDS)
-    except Exception as error:  # the Hub's errors and those of its HTTP library share no narrower class
-        failure, datasets.config.HF_HUB_OFFLINE = error, True
-    try:
-        name = "/".join(filter(None, [repo, subset]))
-        return dataset_table(f"{name} ({split})", datasets.load_dataset(repo, subset, split=split))
-    except (OSError, ValueError, RuntimeError, datasets.exceptions.DatasetsError) as error:
-        cause = str(failure or error).strip().partition("\n")[0] or type(failure or error).__name__
-        advice = " To train from local files, name a folder in the CS224N layout with --data-dir." * has_course_file
-        raise MinBertError(
-            f"Cannot {'reach' if failure else 'load'} the Hub dataset {repo} ({cause:.200}).{advice}"
-        ) from None
-    finally:
-        datasets.config.HF_HUB_OFFLINE = was_offline
+
+def parse_sources(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> ParsedSources:
+    """Describe the tasks of `recipe`, and convert the labels in `raw`. `known` are the tasks that have heads."""
+    parsed = ParsedSources(tasks={}, training=[], dev={})
+    for name, spec in recipe.tasks.items():
+        task = describe_task(name, recipe, raw[name], known.get(name))
+        parsed.tasks[name] = task
+        for key, source in spec.sources().items():
+            if key == "test":
+                continue
+            examples, class_sets = _parse_labels(raw[name][key], task, source)
+            if class_sets is not None and key in ("train", "dev"):
+                raise MinBertError(f"Task {name!r}: a label may stand for several classes only under `extra`.")
+            if key == "dev":
+                parsed.dev[name] = examples
+            else:
+                parsed.training.append(
+                    TrainingSet(task, key, source, examples, fingerprints(examples.rows), class_sets)
+                )
+    return parsed
+
+
+def held_out_rows(recipe: Recipe, raw: RawSources) -> Iterator[Row]:
+    """The rows of every dev and test source in `raw`, with or without a label, and of the `recipe`'s data folder."""
+    for sources in raw.values():
+        for key in sources.keys() & {"dev", "test"}:
+            yield from sources[key].rows
+            yield from sources[key].unlabelled
+    for path in course.held_out_files(recipe):
+        with open_table(path, encoding=recipe.encoding) as table:
+            yield from RawExamples.read(table, Columns(), pair=None, task=None).rows
+
+
+def _parse_labels(raw: RawExamples, task: Task, source: Source) -> tuple[Examples, np.ndarray | None]:
+    """The examples, and their `class_sets` if they need any."""
+    targets = targets_of(task)
+    if not source.classes:
+        return targets.parse(raw, source.range), None
+    by_name = any(class_name(name) in source.classes for name in raw.class_names or ())
+    examples = raw.parsed(class_parser(list(source.classes), numbered=False), by_name)
+    class_sets = np.array([[name in names for name in targets.classes] for names in source.classes.values()])
+    if (class_sets.sum(1) > 1).any():
+        return examples, class_sets
+    classes = class_sets.argmax(1)[examples.labels.astype(int)]
+    return replace(examples, labels=classes.astype(float)), None

@@ -2,103 +2,134 @@
 
 There is one split for all of them, and it is a split of texts: a row is known by its fingerprint. Tasks that read one
 table therefore hold out the same rows, and a repeated row lies on one side only.
+
+The tasks choose in turn. Each starts with the rows that are held out already, and fills its share from rows that no
+earlier task has left for training. It takes some of those others only if it could not be scored otherwise.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from minbert_hf.data.examples import Examples
-from minbert_hf.data.fingerprints import fingerprints
-from minbert_hf.model.tasks import Task
+from minbert_hf.data.fingerprints import fingerprints, no_fingerprints
+from minbert_hf.data.kinds import NO_CLASS, targets_of
+from minbert_hf.data.sources import TrainingSet
 
 FEWEST_DEV_ROWS = 2
 
 
-@dataclass(frozen=True)
-class Pool:
-    """A task's main training source."""
-
-    task: Task
-    examples: Examples
-    fingerprints: np.ndarray  # (rows,)
-    dev_fraction: float | None  # None if the task has a dev source, and only needs its classes protected
-
-    @cached_property
-    def halves(self) -> np.ndarray:
-        """(rows, 2) the fingerprints of the two texts of each pair."""
-        return fingerprints([(text,) for row in self.examples.rows for text in row]).reshape(-1, 2)
-
-
-def hold_out(pools: Sequence[Pool], guarded: np.ndarray, trained: np.ndarray, seed: int) -> dict[str, np.ndarray]:
-    """For each task that needs them, the indices of its dev rows.
+def hold_out(
+    parts: Sequence[TrainingSet], fractions: Mapping[str, float], guarded: np.ndarray, trained: np.ndarray, seed: int
+) -> dict[str, Examples]:
+    """The dev rows of each task in `fractions`.
 
     Args:
-        pools: One for each task.
+        parts: The `train` source of every task, also of those that have a dev source.
+        fractions: By task, the share of its rows to hold out.
         guarded: The fingerprints that the recipe's dev and test sources already keep out of training.
         trained: The fingerprints that a run has been trained on, which must never be scored.
         seed: Decides which rows are chosen.
     """
-    # Pairs go first, since their halves are held out with them. Then the task that wants most.
-    needy = [pool for pool in pools if pool.dev_fraction]
-    needy.sort(key=lambda pool: (not pool.task.pair, -(pool.dev_fraction or 0)))
-    if not needy:
+    if not fractions:
         return {}
-    has_single_texts = any(not pool.task.pair for pool in pools)
-    reserved = trained  # never held out
-    for pool in pools:
-        reserved = np.union1d(reserved, _one_row_of_each_class(pool, reserved, guarded, seed))
-    held = np.empty(0, np.uint64)
-    passed_over = np.empty(0, np.uint64)  # left for training by an earlier task
-    for pool in needy:
-        free = ~np.isin(pool.fingerprints, reserved)
-        if pool.task.pair and has_single_texts:
-            free &= ~np.isin(pool.halves, np.setdiff1d(reserved, trained)).any(1)
-        chosen = _choose(pool, free, np.isin(pool.fingerprints, held), np.isin(pool.fingerprints, passed_over), seed)
-        held = np.union1d(held, pool.fingerprints[chosen])
-        if pool.task.pair and has_single_texts:
-            held = np.union1d(held, np.setdiff1d(pool.halves[chosen], reserved))
-        passed_over = np.union1d(passed_over, pool.fingerprints)
-    return {pool.task.name: np.flatnonzero(np.isin(pool.fingerprints, held)) for pool in needy}
+    split = _Split(seed, trained, has_single_texts=any(not part.task.pair for part in parts))
+    for part in parts:
+        split.protect_classes(part, guarded)
+        if part.task.name not in fractions and not part.task.pair:
+            split.leave_for_training(part)
+    # Single texts go first: a held-out pair takes its two texts away from them, so pairs must follow their choice.
+    choosers = [part for part in parts if part.task.name in fractions]
+    choosers.sort(key=lambda part: (part.task.pair, -fractions[part.task.name]))
+    for part in choosers:
+        split.choose(part, fractions[part.task.name])
+    return {part.task.name: part.examples[np.flatnonzero(np.isin(part.fingerprints, split.held))] for part in choosers}
 
 
 def in_label_order(examples: Examples, seed: int) -> np.ndarray:
-    """The rows' indices by label, and shuffled within each. Taking evenly from these stratifies classes and scores."""
+    """The indices of `examples` by label, and shuffled by `seed` within each. An even pick from these is stratified."""
     return np.lexsort((np.random.default_rng(seed).random(len(examples)), examples.labels))
 
 
 def evenly(order: np.ndarray, count: int) -> np.ndarray:
-    """Up to `count` entries at even intervals."""
+    """Up to `count` entries of `order`, at even intervals."""
     count = min(len(order), max(count, 0))
-    return order[((np.arange(count) + 0.5) * len(order) / max(count, 1)).astype(int)]
+    positions = (np.arange(count) + 0.5) * len(order) / max(count, 1)
+    return order[positions.astype(int)]
 
 
-def _one_row_of_each_class(pool: Pool, reserved: np.ndarray, guarded: np.ndarray, seed: int) -> np.ndarray:
-    """Fingerprints to keep for training, for the classes that have none among `reserved`."""
-    if not pool.task.labels:
-        return np.empty(0, np.uint64)
-    labels = pool.examples.labels
-    usable = ~np.isin(pool.fingerprints, guarded)
-    covered = np.isin(labels, labels[usable & np.isin(pool.fingerprints, reserved)])
-    order = in_label_order(pool.examples, seed)
-    order = order[(usable & ~covered)[order]]
-    return pool.fingerprints[order[np.unique(labels[order], return_index=True)[1]]]
+@dataclass
+class _Split:
+    """Four sets of fingerprints, which grow as the tasks choose."""
+
+    seed: int
+    trained: np.ndarray  # never held out
+    has_single_texts: bool
+    protected: np.ndarray = field(default_factory=no_fingerprints)  # never held out either: the last of some class
+    held: np.ndarray = field(default_factory=no_fingerprints)
+    decided: np.ndarray = field(default_factory=no_fingerprints)  # held out, or left for training
+
+    def protect_classes(self, part: TrainingSet, guarded: np.ndarray) -> None:
+        """Keep one row for training of each class that has none yet."""
+        classes = targets_of(part.task).class_numbers(part.examples.labels)
+        usable = (classes != NO_CLASS) & ~np.isin(part.fingerprints, guarded)
+        is_kept = np.isin(part.fingerprints, self.trained) | np.isin(part.fingerprints, self.protected)
+        is_wanted = usable & ~np.isin(classes, classes[usable & is_kept])
+        order = in_label_order(part.examples, self.seed)
+        self.protected = np.union1d(self.protected, part.fingerprints[_first_of_each(order[is_wanted[order]], classes)])
+
+    def leave_for_training(self, part: TrainingSet) -> None:
+        self.decided = np.union1d(self.decided, part.fingerprints)
+
+    def choose(self, part: TrainingSet, fraction: float) -> None:
+        """Hold out `fraction` of the distinct rows of `part`."""
+        _, first_rows, copies = np.unique(part.fingerprints, return_index=True, return_counts=True)
+        if not len(first_rows):
+            return
+        share = max(FEWEST_DEV_ROWS, round(fraction * len(first_rows)))
+        is_candidate = np.zeros(len(part.examples), bool)
+        # A text with more copies than the whole share would be most of the dev rows.
+        is_candidate[first_rows[copies <= max(share, np.median(copies))]] = True
+        is_candidate &= ~np.isin(part.fingerprints, self.trained) & ~self._touches(part, self.protected)
+        is_costly = self._touches(part, np.setdiff1d(self.decided, self.held))  # to another task's training
+        order = in_label_order(part.examples, self.seed)
+
+        def open_rows() -> np.ndarray:
+            return order[(is_candidate & ~np.isin(part.fingerprints, self.held))[order]]
+
+        def fill(rows: np.ndarray, total: int) -> None:
+            missing = total - int(np.isin(part.fingerprints[first_rows], self.held).sum())
+            self._hold(part, evenly(rows, missing))
+
+        fill(open_rows()[~is_costly[open_rows()]], share)
+        fill(open_rows(), max(FEWEST_DEV_ROWS, share // 2))
+        self._hold(part, self._rows_of_unscored_classes(part, open_rows(), first_rows, fraction))
+        self.leave_for_training(part)
+
+    def _hold(self, part: TrainingSet, rows: np.ndarray) -> None:
+        self.held = np.union1d(self.held, part.fingerprints[rows])
+
+    def _touches(self, part: TrainingSet, texts: np.ndarray) -> np.ndarray:
+        """(rows,) true where holding a row out would take one of `texts` out of training."""
+        found = np.isin(part.fingerprints, texts)
+        if part.task.pair and self.has_single_texts:
+            halves = fingerprints([(text,) for row in part.examples.rows for text in row])
+            found |= np.isin(halves, texts).reshape(-1, 2).any(1)
+        return found
+
+    def _rows_of_unscored_classes(
+        self, part: TrainingSet, rows: np.ndarray, first_rows: np.ndarray, fraction: float
+    ) -> np.ndarray:
+        """One of `rows` for each class that has no dev row, though its share would be two or more."""
+        classes = targets_of(part.task).class_numbers(part.examples.labels)
+        numbers, sizes = np.unique(classes[first_rows], return_counts=True)
+        scored = classes[np.isin(part.fingerprints, self.held)]
+        unscored = np.setdiff1d(numbers[sizes * fraction >= 2], [NO_CLASS, *scored])
+        return _first_of_each(rows[np.isin(classes[rows], unscored)], classes)
 
 
-def _choose(pool: Pool, free: np.ndarray, held: np.ndarray, passed_over: np.ndarray, seed: int) -> np.ndarray:
-    """More dev rows, one for each distinct text. The three masks are (rows,)."""
-    _, first_rows, copies = np.unique(pool.fingerprints, return_index=True, return_counts=True)
-    wanted = max(FEWEST_DEV_ROWS, round((pool.dev_fraction or 0) * len(first_rows)))
-    missing = wanted - int(held[first_rows].sum())
-    # A text with more copies than that would be most of the dev rows.
-    candidates = np.zeros(len(free), bool)
-    candidates[first_rows[copies <= max(wanted, np.median(copies) if len(copies) else 0)]] = True
-    order = in_label_order(pool.examples, seed)
-    order = order[(candidates & free & ~held)[order]]
-    chosen = evenly(order[~passed_over[order]], missing)
-    # Every further dev row is lost to the other tasks' training. So only a task that has few labels in the shared dev
-    # rows takes more, and only up to half of its share.
-    shortfall = max(FEWEST_DEV_ROWS, wanted // 2) - (wanted - missing) - len(chosen)
-    return np.concatenate([chosen, evenly(order[passed_over[order]], shortfall)])
+def _first_of_each(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The first of `rows` in each class."""
+    _, firsts = np.unique(classes[rows], return_index=True)
+    return rows[firsts]

@@ -1,100 +1,67 @@
-"""Metrics as local `evaluate` modules, since `evaluate.load` downloads a script and fails offline."""
+"""The metrics, as local `evaluate` modules, since `evaluate.load` downloads a script and fails offline."""
 
 import tempfile
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import datasets
 import evaluate
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.stats import pearsonr, spearmanr
-from sklearn.metrics import accuracy_score, confusion_matrix, f1_score
-
-from minbert_hf.model.errors import MinBertError
-from minbert_hf.model.predictor import Predictor
-from minbert_hf.model.tasks import Task
-from minbert_hf.model.tokenization import Row
+from sklearn.metrics import accuracy_score, f1_score
 
 Metrics = dict[str, float]
-
-MOST_CLASSES_IN_CONFUSION = 50
-
-
-def _info(description: str, dtype: str) -> evaluate.MetricInfo:
-    features = datasets.Features({"predictions": datasets.Value(dtype), "references": datasets.Value(dtype)})
-    return evaluate.MetricInfo(description=description, citation="", inputs_description="", features=features)
+Formula = Callable[[ArrayLike, ArrayLike], float]  # of the true labels and the predictions
 
 
-def classification_metrics(predictions: ArrayLike, references: ArrayLike, classes: int) -> Metrics:
-    """With two classes `f1` is the second class's, and otherwise the macro mean."""
-    macro = f1_score(references, predictions, average="macro", zero_division=0)
-    return {
-        "accuracy": float(accuracy_score(references, predictions)),
-        "f1": float(f1_score(references, predictions, zero_division=0) if classes == 2 else macro),
-        "macro_f1": float(macro),
-    }
+def accuracy(labels: ArrayLike, predictions: ArrayLike) -> float:
+    """The share of `predictions` that equal their `labels`."""
+    return float(accuracy_score(labels, predictions))
 
 
-def correlation_metrics(predictions: ArrayLike, references: ArrayLike) -> Metrics:
-    """Zero where either side is constant."""
-    if any(np.ptp(np.asarray(values, float)) == 0 for values in (predictions, references)):
-        return {"pearson": 0.0, "spearman": 0.0}
-    return {
-        "pearson": float(pearsonr(predictions, references).statistic),
-        "spearman": float(spearmanr(predictions, references).statistic),
-    }
+def macro_f1(labels: ArrayLike, predictions: ArrayLike) -> float:
+    """The mean F1 of the classes that occur in `labels` or `predictions`."""
+    return float(f1_score(labels, predictions, average="macro", zero_division=0))
 
 
-class Classification(evaluate.Metric):
-    _compute = staticmethod(classification_metrics)
+def binary_f1(labels: ArrayLike, predictions: ArrayLike) -> float:
+    """The F1 of the second of two classes in `labels` and `predictions`."""
+    return float(f1_score(labels, predictions, zero_division=0))
+
+
+def pearson(labels: ArrayLike, predictions: ArrayLike) -> float:
+    """Pearson's correlation; 0 if the `labels` or the `predictions` are constant."""
+    return float(pearsonr(predictions, labels).statistic) if _both_vary(labels, predictions) else 0.0
+
+
+def spearman(labels: ArrayLike, predictions: ArrayLike) -> float:
+    """Spearman's rank correlation; 0 if the `labels` or the `predictions` are constant."""
+    return float(spearmanr(predictions, labels).statistic) if _both_vary(labels, predictions) else 0.0
+
+
+def compute_metrics(formulas: Mapping[str, Formula], labels: np.ndarray, predictions: np.ndarray) -> Metrics:
+    """The value of each of the named `formulas`. `labels` and `predictions` have the same dtype."""
+    # Each module makes a folder, by default in a cache that may be read-only.
+    with tempfile.TemporaryDirectory() as folder:
+        module = _Module(formulas, str(labels.dtype), keep_in_memory=True, cache_dir=folder)
+        return module.compute(predictions=predictions, references=labels)
+
+
+class _Module(evaluate.Metric):
+    def __init__(self, formulas: Mapping[str, Formula], dtype: str, **options: Any) -> None:
+        self.formulas = formulas
+        self.dtype = dtype
+        super().__init__(**options)
 
     def _info(self) -> evaluate.MetricInfo:
-        return _info("Accuracy and F1", "int64")
+        value = datasets.Value(self.dtype)
+        features = datasets.Features({"predictions": value, "references": value})
+        return evaluate.MetricInfo(", ".join(self.formulas), citation="", inputs_description="", features=features)
+
+    def _compute(self, predictions: ArrayLike, references: ArrayLike) -> Metrics:
+        return {name: formula(references, predictions) for name, formula in self.formulas.items()}
 
 
-class Correlation(evaluate.Metric):
-    _compute = staticmethod(correlation_metrics)
-
-    def _info(self) -> evaluate.MetricInfo:
-        return _info("Pearson's and Spearman's correlation", "float64")
-
-
-def main_metric(task: Task) -> str:
-    return "accuracy" if task.labels else "pearson"
-
-
-def decisions(task: Task, logits: np.ndarray) -> np.ndarray:
-    """(rows,) class numbers or scores."""
-    if not np.isfinite(logits).all():
-        raise MinBertError(f"The model's outputs for task {task.name!r} are not finite.")
-    return logits.argmax(1) if task.labels else logits[:, 0].astype(float)
-
-
-def task_metrics(task: Task, logits: np.ndarray, labels: np.ndarray) -> Metrics:
-    predictions = decisions(task, logits)
-    with (
-        tempfile.TemporaryDirectory() as folder
-    ):  # each metric makes a folder, by default in a cache that may be read-only
-        if task.labels:
-            metric = Classification(keep_in_memory=True, cache_dir=folder)
-            return metric.compute(predictions=predictions, references=labels.astype(int), classes=task.outputs)
-        return Correlation(keep_in_memory=True, cache_dir=folder).compute(predictions=predictions, references=labels)
-
-
-def confusion(task: Task, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(true class, predicted class) counts."""
-    return confusion_matrix(labels.astype(int), decisions(task, logits), labels=range(task.outputs))
-
-
-def scores_pairs(task: Task) -> bool:
-    """Such a task's rows can also judge the embeddings."""
-    return task.pair and task.range is not None
-
-
-def embedding_cosines(predictor: Predictor, rows: list[Row]) -> np.ndarray:
-    """(rows, 1)"""
-    vectors = predictor.embed([text for row in rows for text in row], normalize=True)
-    return (vectors[0::2] * vectors[1::2]).sum(1, keepdims=True)
-
-
-def embedding_metrics(task: Task, cosines: np.ndarray, labels: np.ndarray) -> Metrics:
-    return {f"embedding_{name}": value for name, value in task_metrics(task, cosines, labels).items()}
+def _both_vary(first: ArrayLike, second: ArrayLike) -> bool:
+    return bool(np.ptp(np.asarray(first, float))) and bool(np.ptp(np.asarray(second, float)))

@@ -1,5 +1,6 @@
 """Training curves, the confusion matrix and the score scatter plot."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ from minbert_hf.evaluation.record import DevScores
 
 @contextmanager
 def figure_at(path: Path, width: float, height: float) -> Iterator[Figure]:
-    """Names are the user's text: a dollar sign starts no formula, and a missing glyph is no cause for a warning."""
+    """A figure of `width` by `height` inches, which is saved at `path` when the block ends."""
+    # Names are the user's text: a dollar sign starts no formula, and a missing glyph is no cause for a warning.
     with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
         figure = Figure(figsize=(width, height), layout="constrained")
@@ -24,10 +26,10 @@ def figure_at(path: Path, width: float, height: float) -> Iterator[Figure]:
 
 
 def plot_curves(history: Sequence[DevScores], metrics: dict[str, str], path: Path) -> None:
-    """Each task's scores by epoch, then all losses by step."""
+    """Draw a run's `history` at `path`: each task's score by epoch, then all losses. `metrics` names the scores."""
     panels = len(metrics) + 1
     columns = min(panels, 4)
-    rows = -(-panels // columns)
+    rows = math.ceil(panels / columns)
     with figure_at(path, 3.3 * columns, 2.9 * rows) as figure:
         for panel, (task, metric) in enumerate(metrics.items(), start=1):
             axes = figure.add_subplot(rows, columns, panel, title=task[:40], xlabel="epoch", ylabel=metric)
@@ -44,7 +46,7 @@ def plot_curves(history: Sequence[DevScores], metrics: dict[str, str], path: Pat
 
 
 def plot_confusion(counts: np.ndarray, labels: Sequence[str], title: str, path: Path) -> None:
-    """Each row is normalised: the share of a true class that went to each prediction."""
+    """Draw the `counts` of the classes `labels` at `path`, as the share of a true class that went to each answer."""
     shares = counts / counts.sum(1, keepdims=True).clip(1)
     side = 3 + 0.35 * len(labels)
     with figure_at(path, side + 0.6, side) as figure:
@@ -60,6 +62,7 @@ def plot_confusion(counts: np.ndarray, labels: Sequence[str], title: str, path: 
 
 
 def plot_scatter(labels: np.ndarray, predictions: np.ndarray, title: str, path: Path) -> None:
+    """Draw the `predictions` over the true `labels` at `path`."""
     with figure_at(path, 4.6, 4.4) as figure:
         axes = figure.add_subplot(title=title[:40], xlabel="true score", ylabel="predicted score")
         axes.scatter(labels, predictions, s=10, alpha=min(1, 12 / len(labels) ** 0.5), linewidths=0)

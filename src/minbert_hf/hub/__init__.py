@@ -1,1 +1,1 @@
-"""Model folders, cards, exports and uploads."""
+"""Pushing to the Hugging Face Hub."""

@@ -1,10 +1,9 @@
 """Publish a model folder on the Hub, in one commit."""
 
 import logging
-import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,16 +11,21 @@ from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, Mo
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
-from minbert_hf.evaluation.record import RunRecord
-from minbert_hf.hub.card import for_repo, write_card
-from minbert_hf.hub.export import record_of, write_stock_repos
-from minbert_hf.hub.folder import CARD_FILE, ONNX_FILES, files_in, linked_plots, save_model
-from minbert_hf.hub.migrations import has_format_1_card, without_local_names
+from minbert_hf.cards.card import for_repo, write_card
+from minbert_hf.cards.migrations import without_local_names
+from minbert_hf.cards.names import linked_plots
+from minbert_hf.evaluation.record import RunRecord, read_scored_record
+from minbert_hf.exporting.export import write_stock_repos
 from minbert_hf.hub.repo import MULTITASK, Repo, kind_of_folder
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
+from minbert_hf.serving.onnx_backend import AGREEMENT_FILE, GRAPH_FILE
+from minbert_hf.storage.model_folder import CARD_FILE, CONFIG_FILE, TOKENIZER_FILES, files_in, save_model
 
 logger = logging.getLogger(__name__)
+
+ONNX_FILES = (CONFIG_FILE, GRAPH_FILE, *TOKENIZER_FILES, AGREEMENT_FILE)
+CAN_BE_REPEATED = "The model is unchanged, so the push can be repeated."
 
 
 def push(model: str | Path, repo: str, public: bool = False, exports: bool = False) -> list[str]:
@@ -40,14 +44,15 @@ def push(model: str | Path, repo: str, public: bool = False, exports: bool = Fal
         validate_repo_id(repo)
     except HFValidationError as error:
         raise MinBertError(str(error)) from None
-    predictor, record = Predictor.from_pretrained(model, device="cpu"), record_of(model)
-    retry = shlex.join(["minbert", "push", str(model), repo, *["--public"] * public, *["--exports"] * exports])
+    predictor = Predictor.from_pretrained(model, device="cpu")
+    record = read_scored_record(model)
     with tempfile.TemporaryDirectory() as temporary:
-        main = Path(temporary, "main")
-        _assemble(Path(model), predictor, record, main)
-        stock = write_stock_repos(predictor, record, Path(temporary, "stock")) if exports else []
-        folders = {repo: main} | {f"{repo}-{folder.name}": folder for folder in stock}
-        with _hub_errors("The push failed", f" The model is unchanged. To try again: {retry}"):
+        folders = {repo: Path(temporary, "main")}
+        _assemble(Path(model), predictor, record, folders[repo])
+        if exports:
+            for folder in write_stock_repos(predictor, record, Path(temporary, "stock")):
+                folders[f"{repo}-{folder.name}"] = folder
+        with _hub_errors("The push failed", f" {CAN_BE_REPEATED}"):
             require_token()
             # All are checked before any is written to.
             targets = {folder: Repo.open(name, public, kind_of_folder(folder)) for name, folder in folders.items()}
@@ -56,30 +61,33 @@ def push(model: str | Path, repo: str, public: bool = False, exports: bool = Fal
 
 def _assemble(source: Path, predictor: Predictor, record: RunRecord | None, target: Path) -> None:
     """Build the repo anew, so that nothing but the model's own files can be sent. The author's card is kept."""
-    card = source / CARD_FILE
     if predictor.config.onnx and source.is_dir():
-        names = list(ONNX_FILES)
+        _copy(ONNX_FILES, source, target)
     else:
-        save_model(predictor.torch_model("be pushed from another repo"), predictor.tokenizer, target)
-        if not card.is_file():
-            write_card(predictor, record, target)
-            return
-        names = [CARD_FILE, *linked_plots(card.read_text(encoding="utf-8"))]
+        save_model(predictor.backend.torch_model("be pushed from another repo"), predictor.tokenizer, target)
+    if (source / CARD_FILE).is_file():
+        card = without_local_names(ModelCard.load(source / CARD_FILE), record)
+        card.save(target / CARD_FILE)
+        _copy(linked_plots(card.text), source, target)
+    elif not predictor.config.onnx:
+        write_card(predictor, record, target)
+
+
+def _copy(names: Iterable[str], source: Path, target: Path) -> None:
     for name in names:
         if (source / name).is_file():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source / name, target / name)
-    if card.is_file() and has_format_1_card(source):
-        without_local_names(ModelCard.load(card)).save(target / CARD_FILE)
 
 
 def require_token() -> None:
+    """Refuse to go on if the user is not logged in."""
     if not get_token():
         raise MinBertError("Pushing needs a Hugging Face token. Run `hf auth login`, or set HF_TOKEN.")
 
 
 def claim_repo(repo: str, public: bool) -> None:
-    """Create the repo, and ask the Hub whether this token could upload a model to it. No file is sent."""
+    """Create `repo`, as `public` or not, and ask the Hub whether this token may upload to it. No file is sent."""
     with _hub_errors(f"Cannot push to {repo}"):
         target = Repo.open(repo, public, MULTITASK)
         HfApi().preupload_lfs_files(target.name, [CommitOperationAdd(CARD_FILE, b"\n")])

@@ -7,10 +7,10 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 
 from .errors import MinBertError, suggest
+from .families import Family, family_of
 from .migrations import CONFIG_FORMAT, upgrade_config
 from .tasks import Task
 
-ENCODER_TYPES = ("bert", "roberta", "xlm-roberta")
 # Entries of a stock config that describe its own head or code.
 STOCK_ONLY = ("id2label", "label2id", "problem_type", "auto_map", "gradient_checkpointing", "sentence_transformers")
 OURS_ONLY = ("format", "sep_token_id", "second_text_type", "encoder_type", "tasks", "task", "caveat", "onnx")
@@ -56,26 +56,21 @@ class MinBertConfig(PreTrainedConfig):
 
     @classmethod
     def get_config_dict(cls, name: Any, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Read our own config, or a stock one of an architecture that the encoder equals."""
+        """Read the config of the folder or repo `name`: our own, or a stock one, which is converted."""
         is_local = Path(name).exists()
-        if not is_local and not could_be_repo(name):
+        if not is_local and not _could_be_repo(str(name)):
             raise MinBertError(f"The model folder {name} does not exist.")
         try:
             values, kwargs = super().get_config_dict(name, **kwargs)
         except OSError as error:
             if is_local:
                 raise
-            # Where its parent exists, a folder was surely meant, and the Hub's reason would only distract.
-            cause = "" if Path(name).parent.is_dir() else " " + str(error).strip().partition("\n")[0]
-            raise MinBertError(
-                f"The model folder {name} does not exist, and the Hub gave no repo of that name.{cause}"
-            ) from error
+            raise _not_found(name, error) from error
         if not values:
             raise MinBertError(f"{name} is not a model: it has no config.json.")
         if values.get("model_type") != cls.model_type:
             values = {key: value for key, value in values.items() if key not in STOCK_ONLY}
-            values |= {"encoder_type": values.get("model_type"), "model_type": cls.model_type}
-            values["format"] = CONFIG_FORMAT
+            values |= {"encoder_type": values.get("model_type"), "model_type": cls.model_type, "format": CONFIG_FORMAT}
         return values, kwargs
 
     @classmethod
@@ -85,28 +80,12 @@ class MinBertConfig(PreTrainedConfig):
         config = loaded[0] if kwargs.get("return_unused_kwargs") else loaded
         if config.tasks:
             config.select_task(config.task)
-            config.refuse_other_labels(kwargs)
+            config._refuse_other_labels(kwargs)
         return loaded
-
-    def refuse_other_labels(self, changes: dict[str, Any]) -> None:
-        """A stock model would get a new head for other labels. Ours would keep its own, and mislead."""
-        for name in ("num_labels", "id2label", "label2id", "problem_type"):
-            wanted, own = changes.get(name), getattr(self, name)
-            if isinstance(wanted, dict) and name == "id2label":
-                wanted = {int(number): label for number, label in wanted.items()}
-            if wanted not in (None, own):
-                raise MinBertError(
-                    f"`{name}` is {wanted!r:.80}, but the head of task {self.get_task().name!r} has {own!r:.80}. "
-                    "To add a task, train a recipe with this model as its `backbone`, or load it with "
-                    "tasks=[*config.tasks, Task(NAME, labels=[...])], task=NAME."
-                )
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
-        if self.encoder_type not in ENCODER_TYPES:
-            raise MinBertError(
-                f"This is a {self.encoder_type!r} checkpoint. minBERT loads only: {', '.join(ENCODER_TYPES)}."
-            )
+        family_of(self.encoder_type)
         if kwargs.get("is_decoder") or kwargs.get("position_embedding_type", "absolute") != "absolute":
             raise MinBertError("minBERT loads only bidirectional encoders with absolute position embeddings.")
         self.select_task(self.task)
@@ -117,32 +96,46 @@ class MinBertConfig(PreTrainedConfig):
         super().__setattr__(name, value)
 
     @property
+    def family(self) -> Family:
+        """What is particular to the stock architecture."""
+        return family_of(self.encoder_type)
+
+    @property
+    def runtime(self) -> str:
+        """What runs the model: `torch` or `onnx`."""
+        return "onnx" if self.onnx else "torch"
+
+    @property
     def first_position(self) -> int:
-        """RoBERTa numbers its positions from after the padding id."""
-        return 0 if self.encoder_type == "bert" else self.pad_token_id + 1
+        """The position id of a sequence's first token."""
+        return self.pad_token_id + 1 if self.family.positions_follow_padding_id else 0
 
     @property
     def max_tokens(self) -> int:
+        """The longest sequence that has position vectors."""
         return self.max_position_embeddings - self.first_position
 
     @property
     def separator(self) -> int:
+        """`sep_token_id`, for code that cannot do without it."""
         if self.sep_token_id is None:
             raise MinBertError("Set `sep_token_id` in the config: pairs are recognised by their separator.")
         return self.sep_token_id
 
     def to_stock(self, **changes: Any) -> PreTrainedConfig:
-        """The config of the stock architecture with the same encoder."""
+        """The config of the stock architecture with the same encoder, and with these `changes`."""
         shared = {name: getattr(self, name) for name in MinBertConfig.__annotations__ if name not in OURS_ONLY}
         return AutoConfig.for_model(self.encoder_type, **shared | changes)
 
     def all_tasks(self) -> dict[str, Task]:
-        by_name = {task.name: task for task in map(Task.from_dict, self.tasks)}
-        if len(by_name) < len(self.tasks):
+        """The tasks by name."""
+        tasks = {task.name: task for task in map(Task.from_dict, self.tasks)}
+        if len(tasks) < len(self.tasks):
             raise MinBertError("Two tasks have the same name.")
-        return by_name
+        return tasks
 
     def get_task(self, name: str | None = None) -> Task:
+        """The task of this `name`, or the default one."""
         tasks = self.all_tasks()
         if not tasks:
             raise MinBertError("This model has no task heads. Train some with `minbert train`.")
@@ -153,25 +146,48 @@ class MinBertConfig(PreTrainedConfig):
         return tasks[name]
 
     def select_task(self, name: str | None) -> None:
-        """Describe one task in the fields that pipelines and `Trainer` read."""
+        """Make `name` the default task, and describe it in the fields that pipelines and `Trainer` read."""
         if self.tasks or name is not None:
             task = self.get_task(name)
             self.task = name
             self.update(label_fields(task))
 
-
-def could_be_repo(name: str | Path) -> bool:
-    """A Hub repo is `NAME` or `ORG/NAME`. Anything else can only be a folder."""
-    name = str(name)
-    return not name.startswith((".", "/", "~")) and not name.endswith("/") and "\\" not in name and name.count("/") < 2
+    def _refuse_other_labels(self, changes: dict[str, Any]) -> None:
+        """A stock model would get a new head for other labels. Ours would keep its own, and mislead."""
+        for name in ("num_labels", "id2label", "label2id", "problem_type"):
+            wanted = changes.get(name)
+            own = getattr(self, name)
+            if isinstance(wanted, dict) and name == "id2label":
+                wanted = {int(number): label for number, label in wanted.items()}
+            if wanted not in (None, own):
+                raise MinBertError(
+                    f"`{name}` is {wanted!r:.80}, but the head of task {self.get_task().name!r} has {own!r:.80}. "
+                    "To add a task, train a recipe with this model as its `backbone`, or load it with "
+                    "tasks=[*config.tasks, Task(NAME, labels=[...])], task=NAME."
+                )
 
 
 def label_fields(task: Task) -> dict[str, Any]:
-    labels = task.labels or [task.name]
+    """The entries by which a stock config describes a head like that of `task`."""
+    names = task.output.names(task.name)
     return {
-        "id2label": dict(enumerate(labels)),
-        "label2id": {label: index for index, label in enumerate(labels)},
-        "problem_type": "single_label_classification" if task.labels else "regression",
+        "id2label": dict(enumerate(names)),
+        "label2id": {name: index for index, name in enumerate(names)},
+        "problem_type": task.output.problem_type,
         # `CrossEncoder` would put a sigmoid on a single output.
         "sentence_transformers": {"activation_fn": "torch.nn.modules.linear.Identity"},
     }
+
+
+def _could_be_repo(name: str) -> bool:
+    """A Hub repo is `NAME` or `ORG/NAME`. Anything else can only be a folder."""
+    looks_like_path = name.startswith((".", "/", "~")) or name.endswith("/") or "\\" in name
+    return not looks_like_path and name.count("/") < 2
+
+
+def _not_found(name: str | Path, hub_error: OSError) -> MinBertError:
+    message = f"The model folder {name} does not exist, and the Hub gave no repo of that name."
+    if Path(name).parent.is_dir():  # a folder was surely meant, and the Hub's reason would only distract
+        return MinBertError(message)
+    reason = str(hub_error).strip().partition("\n")[0]
+    return MinBertError(f"{message} {reason}")

@@ -3,29 +3,25 @@
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import ACT2FN
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from .attention import attend
 from .configuration import MinBertConfig
-from .dropout import Dropout, dropout
+from .dropout import Dropout
+from .inputs import PackedInput
 from .linear import Linear
-from .packing import Grids, PackedInput, Packing
+from .packing import Layout, Packing
+from .pooling import Segments
 
-# cuDNN is left out: it makes a new plan for each shape, and most batches have shapes of their own.
-ATTENTION_KERNELS = [
-    SDPBackend.FLASH_ATTENTION,
-    SDPBackend.EFFICIENT_ATTENTION,
-    SDPBackend.MATH,
-    SDPBackend.OVERRIDEABLE,
-]
 # A block is compiled again for each size of weights, for frozen weights, for a frozen input and for scoring.
 MOST_COMPILED_VARIANTS = 64
 
 
 class Embeddings(nn.Module):
+    """The sum of each token's word, type and position vectors: a batch -> (tokens, hidden)."""
+
     def __init__(self, config: MinBertConfig) -> None:
         super().__init__()
         self.word_embeddings = nn.Embedding(config.vocab_size, config.hidden_size, padding_idx=config.pad_token_id)
@@ -41,45 +37,26 @@ class Embeddings(nn.Module):
 
 
 class SelfAttention(nn.Module):
+    """Multi-head attention: (queries, hidden) and (tokens, hidden) -> (queries, hidden)."""
+
     def __init__(self, config: MinBertConfig) -> None:
         super().__init__()
-        self.heads = config.num_attention_heads
-        self.dropout = Dropout(config.attention_probs_dropout_prob)
+        self.by_head = (config.num_attention_heads, -1)
+        self.dropout = Dropout(config.attention_probs_dropout_prob)  # `attend` applies its rate
         self.query = Linear(config.hidden_size, config.hidden_size)
         self.key = Linear(config.hidden_size, config.hidden_size)
         self.value = Linear(config.hidden_size, config.hidden_size)
 
-    def forward(
-        self, asking: Tensor, asking_grids: Grids, hidden: Tensor, packing: Packing, keep_weights: bool
-    ) -> tuple[Tensor, Tensor | None]:
-        """The tokens in `asking`, which are some or all of those in `hidden`, attend to those in `hidden`."""
-        query, key, value = self.query(asking), self.key(hidden), self.value(hidden)
-        queries = self._by_head(query, asking_grids)
-        keys, values = self._by_head(key, packing.tokens), self._by_head(value, packing.tokens)
-        rate = self.dropout.p if self.training else 0.0
-        with torch.autocast("cpu", enabled=False), sdpa_kernel(ATTENTION_KERNELS):
-            grids = zip(queries, keys, values, packing.masks, strict=True)
-            contexts, weights = zip(*(attend(*grid, rate, keep_weights) for grid in grids), strict=True)
-        return asking_grids.collect([context.to(value.dtype) for context in contexts]), weights[0]
-
-    def _by_head(self, rows: Tensor, grids: Grids) -> list[Tensor]:
-        parts = grids.spread(rows.unflatten(1, (self.heads, -1)))
-        # A CPU's half-precision kernels are up to three times slower than float32 on such small products.
-        return [part.float() for part in parts] if rows.is_cpu and rows.dtype.itemsize < 4 else parts
-
-
-def attend(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, rate: float, keep_weights: bool
-) -> tuple[Tensor, Tensor | None]:
-    """Attention within one grid of (sequences, heads, width, size)."""
-    if not keep_weights and (query.is_cuda or not rate):  # fused kernels hide the weights; only CUDA's have dropout
-        return F.scaled_dot_product_attention(query, key, value, mask, rate), None
-    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5).add_(torch.where(mask, 0.0, -torch.inf))
-    weights = dropout(scores.softmax(-1), rate)  # (sequences, heads, width, width)
-    return weights @ value, weights * mask.mT if keep_weights else None
+    def forward(self, queries: Tensor, hidden: Tensor, layout: Layout) -> Tensor:
+        query = self.query(queries).unflatten(1, self.by_head)
+        key = self.key(hidden).unflatten(1, self.by_head)
+        value = self.value(hidden).unflatten(1, self.by_head)
+        return attend(query, key, value, layout, self.dropout.p if self.training else 0.0)
 
 
 class AddAndNorm(nn.Module):
+    """Project an update to the hidden size, add it to the residual, and normalise the sum."""
+
     def __init__(self, config: MinBertConfig, input_size: int) -> None:
         super().__init__()
         self.dense = Linear(input_size, config.hidden_size)
@@ -91,6 +68,8 @@ class AddAndNorm(nn.Module):
 
 
 class Dense(nn.Module):
+    """A linear layer and its activation."""
+
     def __init__(self, input_size: int, output_size: int, activation: str) -> None:
         super().__init__()
         self.dense = Linear(input_size, output_size)
@@ -101,6 +80,11 @@ class Dense(nn.Module):
 
 
 class Layer(GradientCheckpointingLayer):
+    """Attention, then a feed-forward network: (tokens, hidden) -> (queries, hidden).
+
+    Every token is a query, except in the last layer, which computes only the tokens whose output is wanted.
+    """
+
     def __init__(self, config: MinBertConfig) -> None:
         super().__init__()
         self.attention = nn.ModuleDict(
@@ -109,28 +93,41 @@ class Layer(GradientCheckpointingLayer):
         self.intermediate = Dense(config.hidden_size, config.intermediate_size, config.hidden_act)
         self.output = AddAndNorm(config, config.intermediate_size)
 
-    def forward(
-        self, hidden: Tensor, packing: Packing, is_last: bool, keep_weights: bool
-    ) -> tuple[Tensor, Tensor | None]:
-        """The last layer computes its query and feed-forward only for the outputs that are wanted."""
-        asking, grids = hidden, packing.tokens
-        if is_last and packing.outputs.rows is not None:
-            asking, grids = hidden.index_select(0, packing.outputs.rows), packing.outputs.grids
-        context, weights = self.attention["self"](asking, grids, hidden, packing, keep_weights)
-        attended = self.attention["output"](context, asking)
-        return self.output(self.intermediate(attended), attended), weights
+    def forward(self, hidden: Tensor, layout: Layout) -> Tensor:
+        queries = layout.select_queries(hidden)
+        context = self.attention["self"](queries, hidden, layout)
+        attended = self.attention["output"](context, queries)
+        return self.output(self.intermediate(attended), attended)
+
+    def parameters_without_effect(self) -> list[nn.Parameter]:
+        """The key's bias shifts all of a query's scores alike, so its gradient is only rounding noise."""
+        return [self.get_parameter("attention.self.key.bias")]
 
 
 class Encoded(NamedTuple):
-    last: Tensor  # (outputs, hidden)
-    states: tuple[Tensor, ...]  # the embeddings and each layer's output, if asked for
-    weights: tuple[Tensor, ...]  # each layer's attention weights, if asked for
+    """The encoder's result for a batch."""
+
+    hidden: Tensor  # (outputs, hidden) of the last layer
+    segments: Segments  # which of those rows belong to which sequence
+    states: tuple[Tensor, ...]  # the embeddings and each layer's output, if they were asked for
+    weights: tuple[Tensor, ...]  # each layer's attention weights, if they were asked for
 
 
 class Encoder(nn.Module):
+    """The stack of layers."""
+
     def __init__(self, config: MinBertConfig) -> None:
         super().__init__()
         self.layer = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
+
+    def forward(self, hidden: Tensor, packing: Packing, keep_states: bool) -> Encoded:
+        states = [hidden] if keep_states else []
+        for layer in self.layer:
+            is_last = layer is self.layer[-1]
+            hidden = layer(hidden, packing.last_layout if is_last else packing.layout)
+            if keep_states:
+                states.append(hidden)
+        return Encoded(hidden, packing.outputs, tuple(states), tuple(packing.layout.weights or ()))
 
     def compile_blocks(self) -> None:
         """`torch.compile` what works token by token. Attention stays eager: its number of grids changes by batch."""
@@ -139,13 +136,3 @@ class Encoder(nn.Module):
         for block in self.layer.modules():
             if isinstance(block, AddAndNorm | Dense):
                 block.compile(dynamic=True)
-
-    def forward(self, hidden: Tensor, packing: Packing, keep_states: bool, keep_weights: bool) -> Encoded:
-        states, all_weights = [hidden] if keep_states else [], []
-        for depth, layer in enumerate(self.layer, start=1):
-            hidden, weights = layer(hidden, packing, depth == len(self.layer), keep_weights)
-            if keep_states:
-                states.append(hidden)
-            if keep_weights:
-                all_weights.append(weights)
-        return Encoded(hidden, tuple(states), tuple(all_weights))

@@ -1,4 +1,4 @@
-"""From pooled vectors to a task's logits or score, and the loss on those."""
+"""From pooled vectors to a task's logits."""
 
 from collections.abc import Callable
 
@@ -7,17 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration import MinBertConfig
+from .kinds import COSINE_SHARPNESS
 from .tasks import Task
 
-# A two-class cosine head starts at this threshold, and its logits are this many times the distance from it.
-COSINE_THRESHOLD = 0.75
-COSINE_SHARPNESS = 10.0
-# Errors count in fifths of a task's range: that is plain MSE on 0-5, and weighs like cross-entropy on any other scale.
-RANGE_UNITS = 5
-
 PAIR_FEATURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "first": lambda first, _: first,
-    "second": lambda _, second: second,
+    "first": lambda first, second: first,
+    "second": lambda first, second: second,
     "difference": lambda first, second: (first - second).abs(),
     "product": lambda first, second: first * second,
     "cosine": lambda first, second: F.cosine_similarity(first, second)[:, None],
@@ -25,32 +20,38 @@ PAIR_FEATURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 class Head(nn.Module):
-    """`dense`, `linear` and `mlp` heads. Each computes scores from -1 to 1, which `forward` maps to the range."""
+    """The `dense`, `linear` and `mlp` heads."""
 
     def __init__(self, config: MinBertConfig, task: Task) -> None:
         super().__init__()
         self.task = task
         self.dropout = nn.Dropout(config.hidden_dropout_prob if task.dropout is None else task.dropout)
-        size = config.hidden_size
+        width = config.hidden_size
         if task.siamese:
-            size = sum(1 if feature == "cosine" else config.hidden_size for feature in task.features)
+            width = sum(1 if feature == "cosine" else config.hidden_size for feature in task.features)
         # A dense head's score is one tanh unit. That bounds it, in a form that a stock classifier can hold.
-        self.bounded = task.head == "dense" and task.range is not None
-        has_hidden_layer = task.head in ("dense", "mlp") and not self.bounded
-        self.dense = nn.Linear(size, config.hidden_size) if has_hidden_layer else None
+        self.ends_in_tanh = task.head == "dense" and task.output.is_bounded
+        self.dense = None
+        if task.head in ("dense", "mlp") and not self.ends_in_tanh:
+            self.dense = nn.Linear(width, config.hidden_size)
+            width = config.hidden_size
         self.activation = nn.Tanh() if task.head == "dense" else nn.ReLU()
-        self.output = nn.Linear(config.hidden_size if has_hidden_layer else size, task.outputs)
+        self.output = nn.Linear(width, task.output.size)
 
     def forward(self, pooled: Tensor) -> Tensor:
-        """(rows, hidden), or (rows * 2, hidden) with the texts of each pair adjacent -> (rows, outputs)."""
+        """(rows, hidden) -> (rows, outputs). A siamese task has (2 * rows, hidden), with each pair's texts adjacent."""
         if self.task.siamese:
-            pooled = torch.cat([PAIR_FEATURES[name](pooled[0::2], pooled[1::2]) for name in self.task.features], 1)
+            features = [PAIR_FEATURES[name](pooled[0::2], pooled[1::2]) for name in self.task.features]
+            pooled = torch.cat(features, dim=1)
         if self.dense is not None:
             pooled = self.activation(self.dense(pooled))
-        logits = self.output(self.dropout(pooled)).float()
-        return to_range(self.task, logits.tanh() if self.bounded else logits, clip=not self.training)
+        values = self.output(self.dropout(pooled)).float()
+        if self.ends_in_tanh:
+            values = values.tanh()
+        return self.task.output.from_linear(values, self.training)
 
     def favour_second_class(self, margin: float) -> None:
+        """Raise the second class's logit by `margin` against the first's."""
         self.output.bias.data[1] += margin
 
 
@@ -63,28 +64,16 @@ class CosineHead(nn.Module):
         self.correction = nn.Parameter(torch.zeros(2))
 
     def forward(self, pooled: Tensor) -> Tensor:
-        cosine = PAIR_FEATURES["cosine"](pooled[0::2].float(), pooled[1::2].float())
-        cosine = cosine * (1 + self.correction[0]) + self.correction[1]
-        if self.task.labels:
-            margin = COSINE_SHARPNESS * (cosine - COSINE_THRESHOLD)
-            return torch.cat([-margin, margin], dim=1) / 2
-        return to_range(self.task, 2 * cosine - 1, clip=not self.training)
+        """(2 * rows, hidden), with each pair's texts adjacent -> (rows, outputs)."""
+        cosines = PAIR_FEATURES["cosine"](pooled[0::2].float(), pooled[1::2].float())
+        cosines = cosines * (1 + self.correction[0]) + self.correction[1]
+        return self.task.output.from_cosine(cosines, self.training)
 
     def favour_second_class(self, margin: float) -> None:
+        """Raise the second class's logit by `margin` against the first's."""
         self.correction.data[1] += margin / COSINE_SHARPNESS
 
 
-def to_range(task: Task, values: Tensor, clip: bool) -> Tensor:
-    """Map -1..1 to a regression task's range. Class logits pass unchanged."""
-    if task.range is None:
-        return values
-    low, high = task.range
-    scores = low + (values + 1) * (high - low) / 2
-    return scores.clamp(low, high) if clip else scores
-
-
-def task_loss(task: Task, logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
-    if task.range is None:
-        return F.cross_entropy(logits, labels.long().view(-1), reduction=reduction)
-    unit = (task.range[1] - task.range[0]) / RANGE_UNITS
-    return F.mse_loss(logits.view(-1), labels.float().view(-1), reduction=reduction) / unit**2
+def build_head(config: MinBertConfig, task: Task) -> Head | CosineHead:
+    """The module for the task's `head`."""
+    return CosineHead(task) if task.head == "cosine" else Head(config, task)

@@ -5,6 +5,8 @@ from typing import Any
 from .errors import later_format
 
 CONFIG_FORMAT = 2
+# Saved models of format 1 carried these source files, which today's do not.
+FORMER_CODE_FILES = ("graph.py",)
 
 
 def stored_format(values: dict[str, Any]) -> Any:

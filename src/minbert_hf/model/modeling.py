@@ -1,4 +1,8 @@
-"""The encoder and the multitask model, as transformers models."""
+"""The encoder and the multitask model, as transformers models.
+
+Their `forward` takes the usual padded tensors. Training and `Predictor` do not call it: they use `encode`, `vectors`
+and `head`, which work on packed sequences.
+"""
 
 from typing import Any, ClassVar
 from urllib.parse import quote
@@ -8,17 +12,18 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling, SequenceCl
 from transformers.utils import can_return_tuple
 
 from .configuration import MinBertConfig
-from .encoder import Dense, Embeddings, Encoded, Encoder
-from .heads import CosineHead, Head, task_loss
-from .packing import PackedInput, Packing, unpack
+from .encoder import Dense, Embeddings, Encoded, Encoder, Layer
+from .heads import CosineHead, Head, build_head
+from .inputs import PackedInput
 from .padded import PaddedInput
+from .pooling import Pooling, reads_first_token_only
 from .pretrained import MinBertPreTrainedModel
 from .sequences import Sequences
-from .tasks import Pooling, Task
+from .tasks import Task
 
 
 class MinBertModel(MinBertPreTrainedModel):
-    """BERT or RoBERTa with the stock interface. Padding is never computed, and its hidden states are zero."""
+    """The encoder, with the interface of `BertModel`. Padding is never computed, and its hidden states are zero."""
 
     _keys_to_ignore_on_load_unexpected: ClassVar = [
         *MinBertPreTrainedModel._keys_to_ignore_on_load_unexpected,
@@ -33,9 +38,11 @@ class MinBertModel(MinBertPreTrainedModel):
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
+        """The word vectors."""
         return self.embeddings.word_embeddings
 
     def set_input_embeddings(self, value: nn.Embedding) -> None:
+        """Replace the word vectors, as `resize_token_embeddings` does."""
         self.embeddings.word_embeddings = value
 
     @can_return_tuple
@@ -49,72 +56,67 @@ class MinBertModel(MinBertPreTrainedModel):
         output_hidden_states: bool | None = None,
         output_attentions: bool | None = None,
     ) -> BaseModelOutputWithPooling:
+        """The arguments and the result are those of `BertModel`."""
         padded = PaddedInput.of(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds)
-        keep_states, keep_weights = self.extras_wanted(output_hidden_states, output_attentions)
-        batch = padded.pack(self.config, keep_layout=keep_weights)
-        encoded = self.encode(batch, keep_states=keep_states, keep_weights=keep_weights)
+        keep_states, keep_weights = _extras_wanted(self.config, output_hidden_states, output_attentions)
+        encoded = self.encode(padded.pack_as_stock(self.config, keep_weights), keep_states)
         return BaseModelOutputWithPooling(
-            last_hidden_state=unpack(encoded.last, padded.mask),
-            pooler_output=self.pool(encoded.last, batch.packing, "pooler"),
-            **padded_extras(encoded, padded.mask),
+            last_hidden_state=padded.unpack(encoded.hidden),
+            pooler_output=self.pool(encoded, "pooler"),
+            **_padded_extras(encoded, padded),
         )
 
-    def extras_wanted(self, hidden_states: bool | None, attentions: bool | None) -> tuple[bool, bool]:
-        return (
-            self.config.output_hidden_states if hidden_states is None else hidden_states,
-            self.config.output_attentions if attentions is None else attentions,
-        )
+    def encode(self, batch: PackedInput, keep_states: bool = False) -> Encoded:
+        """One pass through the encoder. With `keep_states`, the result has every layer's output."""
+        return self.encoder(self.embeddings(batch), batch.packing, keep_states)
 
-    def encode(self, batch: PackedInput, keep_states: bool = False, keep_weights: bool = False) -> Encoded:
-        return self.encoder(self.embeddings(batch), batch.packing, keep_states, keep_weights)
+    def pool(self, encoded: Encoded, pooling: Pooling) -> Tensor:
+        """(sequences, hidden) the vector that a head with this `pooling` reads."""
+        return self.apply_pooler(encoded.segments.pool(encoded.hidden, pooling), pooling)
 
-    def pool(self, hidden: Tensor, packing: Packing, pooling: Pooling) -> Tensor:
-        """(outputs, hidden) -> (sequences, hidden)."""
-        if pooling == "mean":
-            return packing.outputs.mean(hidden)
-        first = packing.outputs.firsts(hidden)
-        return self.pooler(first) if pooling == "pooler" else first
+    def apply_pooler(self, vectors: Tensor, pooling: Pooling) -> Tensor:
+        """Pass `[CLS]` `vectors` through BERT's shared dense layer, if `pooling` asks for that."""
+        return self.pooler(vectors) if pooling == "pooler" else vectors
 
-    def vectors(self, sequences: Sequences, pooling: Pooling) -> Tensor:
-        """(sequences, hidden), with no padded tensor on the way."""
-        batch = PackedInput.of(sequences, self.config, self.device, first_only=pooling != "mean")
-        return self.pool(self.encode(batch).last, batch.packing, pooling)
+    def vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
+        """(texts, hidden) from one pass over `texts`."""
+        batch = PackedInput.of(texts, self.config, self.device, reads_first_token_only(pooling))
+        return self.pool(self.encode(batch), pooling)
+
+    def parts_by_depth(self) -> list[nn.Module]:
+        """The embeddings, then each layer from the bottom. Layer-wise learning rates and freezing follow this order."""
+        return [self.embeddings, *self.encoder.layer]
+
+    def parameters_without_effect(self) -> list[nn.Parameter]:
+        """Those that cannot change any output."""
+        layers = [module for module in self.encoder.layer if isinstance(module, Layer)]
+        return [parameter for layer in layers for parameter in layer.parameters_without_effect()]
+
+    def linear_layers(self) -> list[nn.Linear]:
+        """Those of the encoder's layers, which do nearly all of the model's arithmetic."""
+        return [module for module in self.encoder.modules() if isinstance(module, nn.Linear)]
 
 
 class MinBertForMultitask(MinBertPreTrainedModel):
     """One encoder, and a head for each task in the config.
 
-    A call that names no `task` goes to the one chosen at load time. Pairs are tokenised as `tokenizer(first, second)`
-    for joint and siamese tasks alike. Hidden states and attentions of a siamese task have two rows for each pair.
+    Args:
+        config: Lists the tasks.
+        task: The one that answers a call which names none; by default the config's.
     """
 
     def __init__(self, config: MinBertConfig, task: str | None = None) -> None:
         config.select_task(config.task if task is None else task)
         super().__init__(config)
         self.bert = MinBertModel(config)
-        self.heads = nn.ModuleDict(
-            {
-                head_key(name): CosineHead(spec) if spec.head == "cosine" else Head(config, spec)
-                for name, spec in config.all_tasks().items()
-            }
-        )
+        heads = {_head_key(name): build_head(config, spec) for name, spec in config.all_tasks().items()}
+        self.heads = nn.ModuleDict(heads)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
         if isinstance(module, CosineHead):
             nn.init.zeros_(module.correction)
-
-    def set_dropout(self, rate: float) -> None:
-        """Use this rate in the encoder, and in the heads that have none of their own. The config keeps its rates."""
-        following = [self.head(task) for task in self.config.all_tasks().values() if task.dropout is None]
-        for part in (self.bert, *following):
-            for module in part.modules():
-                if isinstance(module, nn.Dropout):
-                    module.p = rate
-
-    def head(self, task: Task) -> Head | CosineHead:
-        return self.heads[head_key(task.name)]  # type: ignore[return-value]
 
     @can_return_tuple
     def forward(
@@ -129,39 +131,52 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         output_hidden_states: bool | None = None,
         output_attentions: bool | None = None,
     ) -> SequenceClassifierOutput:
+        """As `BertForSequenceClassification`, from the head of `task`.
+
+        Pairs are tokenised as `tokenizer(first, second)` for joint and siamese tasks alike. The hidden states and
+        attentions of a siamese task have two rows for each pair.
+        """
         spec = self.config.get_task(task)
         padded = PaddedInput.of(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds)
         padded = padded.for_task(spec, self.config)
-        keep_states, keep_weights = self.bert.extras_wanted(output_hidden_states, output_attentions)
-        batch = padded.pack(self.config, keep_weights, first_only=spec.pooling != "mean" and not keep_states)
-        encoded = self.bert.encode(batch, keep_states, keep_weights)
-        logits = self.head(spec)(self.bert.pool(encoded.last, batch.packing, spec.pooling))
-        return SequenceClassifierOutput(
-            loss=None if labels is None else task_loss(spec, logits, labels),
-            logits=logits,
-            **padded_extras(encoded, padded.mask),
-        )
+        keep_states, keep_weights = _extras_wanted(self.config, output_hidden_states, output_attentions)
+        first_only = reads_first_token_only(spec.pooling) and not keep_states
+        encoded = self.bert.encode(padded.pack_as_trained(self.config, keep_weights, first_only), keep_states)
+        logits = self.head(spec)(self.bert.pool(encoded, spec.pooling))
+        loss = None if labels is None else spec.output.loss(logits, labels)
+        return SequenceClassifierOutput(loss=loss, logits=logits, **_padded_extras(encoded, padded))
 
-    def vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
-        return self.bert.vectors(texts, pooling)
+    def head(self, task: Task) -> Head | CosineHead:
+        """The module that turns pooled vectors into the logits of `task`."""
+        return self.heads[_head_key(task.name)]  # type: ignore[return-value]
 
-    def logits(self, task: Task, rows: Sequences) -> Tensor:
-        """(rows, outputs), with no padded tensor on the way."""
-        return self.head(task)(self.vectors(texts_of(task, rows, self.config), task.pooling))
+    def set_dropout(self, rate: float) -> None:
+        """Use this `rate` in the encoder, and in the heads that have none of their own. The config keeps its rates."""
+        heads = [self.head(task) for task in self.config.all_tasks().values() if task.dropout is None]
+        for part in (self.bert, *heads):
+            for module in part.modules():
+                if isinstance(module, nn.Dropout):
+                    module.p = rate
 
 
-def texts_of(task: Task, rows: Sequences, config: MinBertConfig) -> Sequences:
-    """What the encoder reads for these rows: a siamese task's pairs come apart."""
+def encoder_inputs(task: Task, rows: Sequences, config: MinBertConfig) -> Sequences:
+    """What the encoder reads for the `rows` of a `task`: the pairs of a siamese one come apart."""
     return rows.split_pairs(config.separator) if task.siamese else rows
 
 
-def head_key(task_name: str) -> str:
+def _head_key(task_name: str) -> str:
     """A task may have any name; a module's may hold no dot, nor be that of an attribute such as `type`."""
     return "task_" + quote(task_name, safe="").replace(".", "%2E")
 
 
-def padded_extras(encoded: Encoded, mask: Tensor) -> dict[str, Any]:
-    return {
-        "hidden_states": tuple(unpack(state, mask) for state in encoded.states) or None,
-        "attentions": encoded.weights or None,
-    }
+def _extras_wanted(config: MinBertConfig, hidden_states: bool | None, attentions: bool | None) -> tuple[bool, bool]:
+    if hidden_states is None:
+        hidden_states = config.output_hidden_states
+    if attentions is None:
+        attentions = config.output_attentions
+    return hidden_states, attentions
+
+
+def _padded_extras(encoded: Encoded, padded: PaddedInput) -> dict[str, Any]:
+    states = tuple(padded.unpack(state) for state in encoded.states)
+    return {"hidden_states": states or None, "attentions": encoded.weights or None}

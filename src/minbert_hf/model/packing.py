@@ -1,149 +1,142 @@
 """Where sequences begin and end in a packed `(tokens, hidden)` matrix.
 
-Linear layers, norms and dropout never need to know. Attention does: it copies tokens into a few padded grids of
-similar-length sequences. All indices are computed here, once per batch and on the host.
+The encoder computes no padding: the tokens of all sequences lie end to end, one in each row. Linear layers, norms and
+dropout work row by row, and never need to know the borders. Attention does. For it, rows are copied into padded grids,
+each of which holds sequences of similar length.
+
+Take three sequences `a`, `b` and `c` of 3, 2 and 3 tokens, which fit into one grid:
+
+    row       0  1  2  3  4  5  6  7          grid   a0 a1 a2          mask   1 1 1
+    token    a0 a1 a2 b0 b1 c0 c1 c2                 c0 c1 c2                 1 1 1
+                                                     b0 b1  .                 1 1 0
+
+The grid's nine slots are numbered line by line. Two arrays of indices lead there and back:
+
+    row_of_slot = [0, 1, 2, 5, 6, 7, 3, 4, 0]    the empty slot reads row 0, and the mask hides it
+    slot_of_row = [0, 1, 2, 6, 7, 3, 4, 5]
+
+If only `[CLS]` is wanted of each sequence, the last layer's queries are the rows [0, 3, 5], in a grid of width 1. Its
+keys and values are still all eight rows.
+
+All indices are computed here, once per batch and on the host, so that no layer waits for the device.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .configuration import MinBertConfig
-from .sequences import Sequences, ranges
+from .pooling import Segments
+from .sequences import ranges
 
-EMPTY = -1  # a grid slot that holds no token
-MAX_STRETCH = 1.5  # a grid pads no sequence to more than this many times its length,
-MIN_WIDTH = 16  # unless it is so narrow that another attention call would cost more than the padding
-CPU_GRID_SCORES = 2**17  # sequences * width ** 2; the attention weights of a larger grid do not fit a CPU's cache
-
-FirstOnly = bool | np.ndarray  # for all sequences or for each: whether only the first token's output is wanted
+EMPTY = -1  # a slot that holds no token
+# A grid pads no sequence to more than MAX_STRETCH times its length. Up to a width of MIN_WIDTH it may, since another
+# attention call would cost more than that padding.
+MAX_STRETCH = 1.5
+MIN_WIDTH = 16
+CPU_GRID_SCORES = 2**17  # sequences * width ** 2; the attention scores of a larger grid do not fit a CPU's cache
 
 
 @dataclass(frozen=True)
 class Grids:
-    """A way between packed rows and padded grids, and back."""
+    """The indices that copy packed rows into padded grids, and back."""
 
     shapes: list[tuple[int, int]]  # (sequences, width) of each grid
-    row_of_slot: Tensor  # (slots,) empty slots repeat row 0, and are masked or dropped
+    row_of_slot: Tensor  # (slots,) of all grids, one after the other
     slot_of_row: Tensor  # (rows,)
 
     @classmethod
-    def of(cls, grids: Sequence[np.ndarray], device: torch.device) -> "Grids":
-        rows = np.concatenate([grid.ravel() for grid in grids])
-        slots = np.argsort(rows, kind="stable")[(rows == EMPTY).sum() :]
-        shapes = [(grid.shape[0], grid.shape[1]) for grid in grids]
-        return cls(shapes, torch.as_tensor(rows.clip(0), device=device), torch.as_tensor(slots, device=device))
+    def of(cls, grids: Sequence[np.ndarray], device: torch.device) -> Self:
+        """From `grids` that hold a row number or `EMPTY` in each slot."""
+        row_of_slot = np.concatenate([grid.ravel() for grid in grids])
+        empty_slots = (row_of_slot == EMPTY).sum()
+        slot_of_row = np.argsort(row_of_slot, kind="stable")[empty_slots:]
+        return cls(
+            shapes=[(grid.shape[0], grid.shape[1]) for grid in grids],
+            row_of_slot=torch.as_tensor(row_of_slot.clip(0), device=device),
+            slot_of_row=torch.as_tensor(slot_of_row, device=device),
+        )
 
-    def spread(self, rows: Tensor) -> list[Tensor]:
-        """(rows, heads, size) -> one (sequences, heads, width, size) per grid."""
+    def pad(self, rows: Tensor) -> list[Tensor]:
+        """(rows, heads, size) -> one (sequences, heads, width, size) for each grid."""
         slots = rows.index_select(0, self.row_of_slot)
-        parts = [slots] if len(self.shapes) == 1 else slots.split([count * width for count, width in self.shapes])
+        sizes = [sequences * width for sequences, width in self.shapes]
+        parts = [slots] if len(sizes) == 1 else slots.split(sizes)
         return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, self.shapes, strict=True)]
 
-    def collect(self, grids: Sequence[Tensor]) -> Tensor:
-        """One (sequences, heads, width, size) per grid -> (rows, heads * size)."""
-        slots = [grid.transpose(1, 2).flatten(2).flatten(0, 1) for grid in grids]
-        return (slots[0] if len(slots) == 1 else torch.cat(slots)).index_select(0, self.slot_of_row)
+    def unpad(self, grids: Sequence[Tensor]) -> Tensor:
+        """One (sequences, heads, width, size) for each grid -> (rows, heads * size)."""
+        parts = [grid.transpose(1, 2).flatten(2).flatten(0, 1) for grid in grids]
+        slots = parts[0] if len(parts) == 1 else torch.cat(parts)
+        return slots.index_select(0, self.slot_of_row)
 
 
 @dataclass(frozen=True)
-class Outputs:
-    """The rows that the last layer computes: of each sequence all tokens, or the first alone."""
+class Layout:
+    """Which tokens attend to which, in one layer."""
 
-    rows: Tensor | None  # (outputs,) their places among the tokens; None if they are all
-    grids: Grids  # with the sequences in the same grids as the tokens
-    owners: Tensor  # (outputs,) the sequence of each
-    counts: Tensor  # (sequences,) how many outputs each has
+    keys: Grids  # all tokens
+    masks: list[Tensor]  # (sequences, 1, 1, width) for each grid; true where a key is a real token
+    queries: Grids  # with the same sequences in each grid as the keys
+    query_rows: Tensor | None = None  # (queries,) their rows among the tokens; None if all tokens are queries
+    weights: list[Tensor] | None = None  # if this is a list, each layer appends its attention weights
 
-    def firsts(self, hidden: Tensor) -> Tensor:
-        """(outputs, hidden) -> (sequences, hidden)."""
-        return hidden.index_select(0, self.counts.cumsum(0) - self.counts)
-
-    def mean(self, hidden: Tensor) -> Tensor:
-        """(outputs, hidden) -> (sequences, hidden), summed in float32."""
-        sums = hidden.new_zeros(len(self.counts), hidden.shape[1], dtype=torch.float32)
-        return (sums.index_add(0, self.owners, hidden.float()) / self.counts[:, None]).to(hidden.dtype)
+    def select_queries(self, hidden: Tensor) -> Tensor:
+        """(tokens, hidden) -> (queries, hidden)."""
+        return hidden if self.query_rows is None else hidden.index_select(0, self.query_rows)
 
 
 @dataclass(frozen=True)
 class Packing:
-    tokens: Grids
-    masks: list[Tensor]  # (sequences, 1, 1, width) per grid; true for real tokens
-    outputs: Outputs
+    """All that the encoder must know of a batch's borders."""
+
+    layout: Layout  # of every layer but the last
+    last_layout: Layout  # whose queries are only the tokens whose output is wanted
+    outputs: Segments  # of the last layer's result
 
     @classmethod
     def by_length(
-        cls, lengths: np.ndarray, device: torch.device, first_only: FirstOnly = False, one_grid: bool = False
-    ) -> "Packing":
-        groups = [np.arange(len(lengths))] if one_grid else similar_lengths(lengths, device)
-        counts = np.where(first_only, 1, lengths)
-        grids, output_grids = ([grid_of(sizes, group) for group in groups] for sizes in (lengths, counts))
-        return cls._of(lengths, grids, counts, output_grids, device)
+        cls, lengths: np.ndarray, device: torch.device, first_only: bool | np.ndarray = False, one_grid: bool = False
+    ) -> Self:
+        """Put sequences of similar length into the same grid.
+
+        Args:
+            lengths: The number of tokens in each sequence.
+            device: Where the indices are needed.
+            first_only: Whether only the first token's output is wanted; for all sequences, or for each.
+            one_grid: Put all sequences into one grid, as an ONNX graph needs.
+        """
+        groups = [np.arange(len(lengths))] if one_grid else _similar_lengths(lengths, device)
+        layout = _full_layout([_grid(lengths, group) for group in groups], device)
+        wanted = np.where(first_only, 1, lengths)  # (sequences,) how many outputs
+        last_layout = layout
+        if (wanted < lengths).any():
+            starts = lengths.cumsum() - lengths
+            queries = Grids.of([_grid(wanted, group) for group in groups], device)
+            query_rows = torch.as_tensor(ranges(starts, wanted), device=device)
+            last_layout = replace(layout, queries=queries, query_rows=query_rows)
+        return cls(layout, last_layout, _segments(wanted, device))
 
     @classmethod
-    def as_padded(cls, mask: np.ndarray, device: torch.device) -> "Packing":
-        """One grid in the caller's own layout, for attention weights that line up with the input."""
-        lengths, grids = mask.sum(1), [np.where(mask, mask.cumsum().reshape(mask.shape) - 1, EMPTY)]
-        return cls._of(lengths, grids, lengths, grids, device)
-
-    @classmethod
-    def _of(
-        cls,
-        lengths: np.ndarray,
-        grids: list[np.ndarray],
-        counts: np.ndarray,
-        output_grids: list[np.ndarray],
-        device: torch.device,
-    ) -> "Packing":
-        to_device = partial(torch.as_tensor, device=device)
-        tokens, wants_all = Grids.of(grids, device), (counts == lengths).all()
-        outputs = Outputs(
-            rows=None if wants_all else to_device(ranges(lengths.cumsum() - lengths, counts)),
-            grids=tokens if wants_all else Grids.of(output_grids, device),
-            owners=to_device(np.repeat(np.arange(len(counts)), counts)),
-            counts=to_device(counts),
-        )
-        return cls(tokens, [to_device(grid != EMPTY)[:, None, None] for grid in grids], outputs)
+    def keeping_weights(cls, mask: np.ndarray, device: torch.device) -> Self:
+        """Keep the attention weights. The one grid is the caller's own (batch, length) `mask`, so they line up."""
+        rows = mask.cumsum().reshape(mask.shape) - 1
+        layout = replace(_full_layout([np.where(mask, rows, EMPTY)], device), weights=[])
+        return cls(layout, layout, _segments(mask.sum(1), device))
 
 
-@dataclass(frozen=True)
-class PackedInput:
-    """What the encoder reads: real tokens only."""
-
-    tokens: Tensor  # (tokens,) ids, or (tokens, hidden) word vectors
-    types: Tensor  # (tokens,)
-    positions: Tensor  # (tokens,)
-    packing: Packing
-
-    @classmethod
-    def of(
-        cls,
-        texts: Sequences,
-        config: MinBertConfig,
-        device: torch.device,
-        first_only: FirstOnly = False,
-        one_grid: bool = False,
-    ) -> "PackedInput":
-        has_types = config.second_text_type and config.sep_token_id is not None
-        to_device = partial(torch.as_tensor, dtype=torch.long, device=device)
-        return cls(
-            tokens=to_device(texts.ids),
-            types=to_device(texts.segments(config.separator) if has_types else np.zeros_like(texts.ids)),
-            positions=to_device(ranges(np.full_like(texts.lengths, config.first_position), texts.lengths)),
-            packing=Packing.by_length(texts.lengths, device, first_only, one_grid),
-        )
-
-
-def similar_lengths(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:
-    """Groups of sequences, so that one long sequence does not widen the grid of all."""
-    remaining, groups = np.argsort(-lengths, kind="stable"), []
+def _similar_lengths(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:
+    """The sequences of each grid, so that one long sequence does not widen the grid of all."""
+    groups = []
+    remaining = np.argsort(-lengths, kind="stable")
     while len(remaining):
         width = int(lengths[remaining[0]])
-        count = len(remaining) if width <= MIN_WIDTH else int((lengths[remaining] * MAX_STRETCH >= width).sum())
+        count = len(remaining)
+        if width > MIN_WIDTH:
+            count = int((lengths[remaining] * MAX_STRETCH >= width).sum())
         if device.type == "cpu":
             count = min(count, max(CPU_GRID_SCORES // width**2, 1))
         groups.append(remaining[:count])
@@ -151,12 +144,19 @@ def similar_lengths(lengths: np.ndarray, device: torch.device) -> list[np.ndarra
     return groups
 
 
-def grid_of(lengths: np.ndarray, members: np.ndarray) -> np.ndarray:
+def _grid(lengths: np.ndarray, members: np.ndarray) -> np.ndarray:
     """(members, longest) the packed rows of these sequences."""
-    starts, columns = lengths.cumsum() - lengths, np.arange(lengths[members].max())
+    starts = lengths.cumsum() - lengths
+    columns = np.arange(lengths[members].max())
     return np.where(columns < lengths[members, None], starts[members, None] + columns, EMPTY)
 
 
-def unpack(rows: Tensor, mask: Tensor) -> Tensor:
-    """(tokens, hidden) -> (batch, length, hidden), with zeros at padding."""
-    return rows.new_zeros(*mask.shape, rows.shape[1]).masked_scatter(mask[..., None], rows)
+def _full_layout(grids: list[np.ndarray], device: torch.device) -> Layout:
+    tokens = Grids.of(grids, device)
+    masks = [torch.as_tensor(grid != EMPTY, device=device)[:, None, None] for grid in grids]
+    return Layout(keys=tokens, masks=masks, queries=tokens)
+
+
+def _segments(sizes: np.ndarray, device: torch.device) -> Segments:
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return Segments(torch.as_tensor(owners, device=device), torch.as_tensor(sizes, device=device))

@@ -10,11 +10,18 @@ from transformers import PreTrainedModel
 
 from .configuration import MinBertConfig
 from .errors import MinBertError
+from .families import FAMILIES
 
 AUTO_MAP = {
     "AutoConfig": "configuration.MinBertConfig",
     "AutoModel": "modeling.MinBertModel",
     "AutoModelForSequenceClassification": "modeling.MinBertForMultitask",
+}
+PREFIX = "bert"  # of our encoder's tensors, whatever the family
+LOADING_DEFAULTS = {
+    "use_safetensors": True,
+    "use_kernels": False,  # or transformers would fetch and run code from the Hub once the model is on a GPU
+    "key_mapping": {rf"^{family.prefix}\.": f"{PREFIX}." for family in FAMILIES.values() if family.prefix != PREFIX},
 }
 
 
@@ -24,42 +31,43 @@ def code_files() -> list[Path]:
 
 
 class MinBertPreTrainedModel(PreTrainedModel):
+    """The base of both models."""
+
     config: MinBertConfig
     config_class = MinBertConfig
-    base_model_prefix = "bert"
+    base_model_prefix = PREFIX
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     _no_split_modules: ClassVar = ["Embeddings", "Layer"]
-    _keys_to_ignore_on_load_unexpected: ClassVar = [r"^cls\.", r"^lm_head\.", r"position_ids$"]
+    _keys_to_ignore_on_load_unexpected: ClassVar = [
+        *sorted({rf"^{family.mlm_head}\." for family in FAMILIES.values()}),
+        r"position_ids$",
+    ]
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Self:
+        """As in transformers, but a tensor that the checkpoint lacks is an error, unless it is expected to be new."""
+        name = pretrained_model_name_or_path
         wants_report = kwargs.pop("output_loading_info", False)
-        # With `use_kernels`, transformers would fetch and run code from the Hub once the model is on a GPU.
-        defaults = {"use_safetensors": True, "use_kernels": False, "key_mapping": {r"^roberta\.": "bert."}}
+        options = deepcopy(LOADING_DEFAULTS) | kwargs
         try:
-            model, report = super().from_pretrained(
-                pretrained_model_name_or_path, *args, output_loading_info=True, **defaults | kwargs
-            )
+            model, report = super().from_pretrained(name, *args, output_loading_info=True, **options)
         except SafetensorError as error:
-            raise MinBertError(f"The weights of {pretrained_model_name_or_path} are damaged: {error}.") from None
-        # New heads are expected on a stock checkpoint, or when the caller lists the tasks.
-        ours = any(name.startswith("MinBert") for name in model.config.architectures or [])
-        may_be_new = ("pooler.",) if ours and "tasks" not in kwargs else ("pooler.", "heads.")
-        absent = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
-        if absent := {name for name in absent if not name.removeprefix("bert.").startswith(may_be_new)}:
-            raise MinBertError(
-                f"{pretrained_model_name_or_path} lacks {len(absent)} of the model's tensors, such as {min(absent)}."
-            )
+            raise MinBertError(f"The weights of {name} are damaged: {error}.") from None
+        is_ours = any(architecture.startswith("MinBert") for architecture in model.config.architectures or [])
+        heads_may_be_new = not is_ours or "tasks" in kwargs
+        if missing := _missing_tensors(report, heads_may_be_new):
+            raise MinBertError(f"{name} lacks {len(missing)} of the model's tensors, such as {min(missing)}.")
         return (model, report) if wants_report else model  # type: ignore[return-value]
 
     def save_pretrained(self, save_directory: str | Path, is_main_process: bool = True, **kwargs: Any) -> None:
+        """As in transformers, and with the code that loads the model where this package is not installed."""
         if is_main_process:  # first, since `push_to_hub=True` uploads before it returns
             Path(save_directory).mkdir(parents=True, exist_ok=True)
             for file in code_files():
                 shutil.copyfile(file, Path(save_directory, file.name))
-        shared = self.config
-        self.config = deepcopy(shared)
+        shared_config = self.config
+        self.config = deepcopy(shared_config)
         self.config.auto_map = dict(AUTO_MAP)
         if not hasattr(self, "heads"):  # a config must not list heads that the weights lack
             self.config.update({"tasks": [], "task": None})
@@ -67,4 +75,11 @@ class MinBertPreTrainedModel(PreTrainedModel):
             # The original format would bring back a backbone's `roberta.` prefix and `gamma` / `beta` names.
             super().save_pretrained(save_directory, is_main_process, **kwargs | {"save_original_format": False})
         finally:
-            self.config = shared
+            self.config = shared_config
+
+
+def _missing_tensors(report: dict[str, Any], heads_may_be_new: bool) -> set[str]:
+    """Those that transformers has left random, by its loading `report`. Some backbones have no pooler."""
+    may_be_new = ("pooler.", "heads.") if heads_may_be_new else ("pooler.",)
+    not_loaded = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    return {name for name in not_loaded if not name.removeprefix(f"{PREFIX}.").startswith(may_be_new)}

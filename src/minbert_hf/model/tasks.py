@@ -1,39 +1,56 @@
-"""What a task is: its inputs, its answers and the shape of its head."""
+"""What a task is: its inputs, its kind of answer and the shape of its head."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self, get_args
+from functools import cached_property
+from typing import Any, Literal, Self, assert_never, get_args
 
 from .errors import MinBertError, suggest
+from .kinds import AnyOutput, Classification, KindName, Regression
+from .pooling import Pooling
 
 Encoding = Literal["joint", "siamese"]
-Pooling = Literal["cls", "mean", "pooler"]
-HeadKind = Literal["dense", "linear", "mlp", "cosine"]
+HeadShape = Literal["dense", "linear", "mlp", "cosine"]
 Feature = Literal["first", "second", "difference", "product", "cosine"]
 
-MAX_CLASSES = 10_000
+STAND_IN_TEXTS = ("The parcel came today.", "My order has arrived.")
 
 
 @dataclass(frozen=True)
 class Task:
-    """Classification if `labels` names the classes, regression if `range` bounds the scores."""
+    """One head of a model. A recipe's task has the same fields.
+
+    Attributes:
+        name: Any text.
+        labels: The classes of a classification.
+        range: The lowest and the highest score of a regression.
+        numbered: Whether the order of `labels` means something, so that a file may give class numbers.
+        pair: Whether an input is two texts.
+        encoding: Whether the two texts are read together (`joint`), or each alone (`siamese`).
+        pooling: Which vector of a text the head reads.
+        head: The layers between that vector and the outputs.
+        features: What a siamese head reads of the two vectors.
+        dropout: The rate before the head's last layer. None follows the encoder's.
+        examples: Inputs to show on the card and the demo page.
+        kind: `classification` or `regression`. If it is left out, `labels` or `range` decides.
+    """
 
     name: str
     labels: list[str] | None = None
     range: tuple[float, float] | None = None
-    numbered: bool = True  # whether the order of `labels` means something, so that a file may give class numbers
+    numbered: bool = True
     pair: bool = False
     encoding: Encoding = "joint"
     pooling: Pooling = "cls"
-    head: HeadKind = "dense"
-    features: Sequence[Feature] = ("first", "second", "difference", "product")  # what a siamese head reads
-    dropout: float | None = None  # None follows the encoder's
-    examples: Sequence[Any] = ()  # inputs to show on the card and the demo page
+    head: HeadShape = "dense"
+    features: Sequence[Feature] = ("first", "second", "difference", "product")
+    dropout: float | None = None
+    examples: Sequence[str | tuple[str, str]] = ()
+    kind: KindName | None = None
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
-        """The task that an entry of a config describes."""
+        """The task that the `values` of a config's entry describe."""
         names = [field.name for field in fields(cls)]
         if unknown := sorted(values.keys() - set(names)):
             raise MinBertError(
@@ -43,48 +60,70 @@ class Task:
         return cls(**values)
 
     def __post_init__(self) -> None:
-        for field, choices in {"encoding": Encoding, "pooling": Pooling, "head": HeadKind}.items():
-            value = getattr(self, field)
-            self._require(value in get_args(choices), f"unknown {field} {value!r}. {suggest(value, get_args(choices))}")
-        self._require((self.labels is None) != (self.range is None), "give either `labels` or a score `range`.")
-        if self.labels is not None:
-            distinct = {label.strip().casefold() for label in self.labels}
-            self._require(2 <= len(self.labels) <= MAX_CLASSES, f"`labels` needs 2 to {MAX_CLASSES:,} classes.")
-            self._require(len(distinct) == len(self.labels), "`labels` names a class twice.")
-        if self.range is not None:
-            self._require(-math.inf < self.range[0] < self.range[1] < math.inf, "`range` must be [lowest, highest].")
-        known = bool(self.features) and set(self.features) <= set(get_args(Feature))
-        self._require(known, f"`features` takes some of: {', '.join(get_args(Feature))}.")
-        shapes_fit = all(isinstance(example, str) != self.pair for example in self.examples)
-        self._require(shapes_fit, f"each of `examples` must be {self.takes}.")
-        self._require(self.pair or not self.siamese, "`encoding: siamese` needs `pair: true`.")
-        if self.head == "cosine":
-            self._require(self.siamese, "`head: cosine` needs `encoding: siamese`.")
-            self._require(self.outputs <= 2, "`head: cosine` gives a score or one of two classes.")
+        if self.kind is None:
+            object.__setattr__(self, "kind", "classification" if self.range is None else "regression")
+        try:
+            self._check()
+        except ValueError as error:
+            raise MinBertError(f"Task {self.name!r}: {error}") from None
 
-    def _require(self, condition: bool, problem: str) -> None:
-        if not condition:
-            raise MinBertError(f"Task {self.name!r}: {problem}")
+    @cached_property
+    def output(self) -> AnyOutput:
+        """The object for this task's kind. Code that depends on the kind asks this, and not `labels` or `range`."""
+        assert self.kind is not None
+        match self.kind:
+            case "classification":
+                if self.labels is None or self.range is not None:
+                    raise ValueError("give either `labels` or a score `range`.")
+                return Classification(list(self.labels))
+            case "regression":
+                if self.range is None or self.labels is not None:
+                    raise ValueError("a regression needs a `range`, and has no `labels`.")
+                return Regression(*self.range)
+            case _:
+                assert_never(self.kind)
 
     @property
     def siamese(self) -> bool:
+        """Whether the encoder reads each text of a pair alone."""
         return self.encoding == "siamese"
 
     @property
-    def outputs(self) -> int:
-        return len(self.labels) if self.labels else 1
-
-    @property
     def takes(self) -> str:
+        """The task's input, in words."""
         return "a pair of texts" if self.pair else "one text"
 
     def as_batch(self, inputs: Any) -> Any:
         """Wrap a single input in a list. Two texts in a list are one input only if the task takes pairs."""
-        two_texts = isinstance(inputs, list | tuple) and len(inputs) == 2 and all(isinstance(x, str) for x in inputs)
-        is_single = isinstance(inputs, str | dict) or (two_texts and (self.pair or isinstance(inputs, tuple)))
-        return [inputs] if is_single else inputs
+        if isinstance(inputs, str | dict):
+            return [inputs]
+        may_be_pair = isinstance(inputs, tuple) or (isinstance(inputs, list) and self.pair)
+        if may_be_pair and len(inputs) == 2 and all(isinstance(text, str) for text in inputs):
+            return [inputs]
+        return inputs
 
     def shown_examples(self) -> list[Any]:
-        """Never a training row, which may be private."""
-        stand_in = ["The parcel came today.", "My order has arrived."]
-        return list(self.examples) or [stand_in if self.pair else stand_in[0]]
+        """The task's `examples`, or else a stand-in. Never a training row, which may be private."""
+        if self.examples:
+            return list(self.examples)
+        return [list(STAND_IN_TEXTS)] if self.pair else [STAND_IN_TEXTS[0]]
+
+    def _check(self) -> None:
+        choices = {"kind": KindName, "encoding": Encoding, "pooling": Pooling, "head": HeadShape}
+        for field, valid in choices.items():
+            value = getattr(self, field)
+            if value not in get_args(valid):
+                raise ValueError(f"unknown {field} {value!r}. {suggest(value, get_args(valid))}")
+        output_size = self.output.size
+        if not self.features or not set(self.features) <= set(get_args(Feature)):
+            raise ValueError(f"`features` takes some of: {', '.join(get_args(Feature))}.")
+        if self.dropout is not None and not 0 <= self.dropout < 1:
+            raise ValueError("`dropout` must be at least 0 and below 1.")
+        if any(isinstance(example, str) == self.pair for example in self.examples):
+            raise ValueError(f"each of `examples` must be {self.takes}.")
+        if self.siamese and not self.pair:
+            raise ValueError("`encoding: siamese` needs `pair: true`.")
+        if self.head == "cosine" and not self.siamese:
+            raise ValueError("`head: cosine` needs `encoding: siamese`.")
+        if self.head == "cosine" and output_size > 2:
+            raise ValueError("`head: cosine` gives a score or one of two classes.")

@@ -13,7 +13,7 @@ from .errors import MinBertError
 
 
 def load_tokenizer(name: str | Path, config: MinBertConfig, **hub_options: Any) -> PreTrainedTokenizerBase:
-    """The tokenizer, held to the model's length."""
+    """The tokenizer of the folder or repo `name`, held to the length that `config` allows."""
     problem = MinBertError(f"{name} has no tokenizer that fits the model. Save it with `tokenizer.save_pretrained`.")
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, **{"trust_remote_code": False} | hub_options)

@@ -1,51 +1,55 @@
 """What may be published of a recipe. The names of local files, folders, sheets and columns never are."""
 
-from functools import cache
 from pathlib import Path
 
+from minbert_hf.recipes import course
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Columns, Source
 
 LOCAL_FILE = "a local file"
+IN_MEMORY = "a dataset in memory"
+HELD_OUT = "held out from the training rows"
 
 
 def for_publication(recipe: Recipe) -> Recipe:
-    """A copy with placeholders for all that is local."""
+    """A copy of `recipe` with placeholders for all that is local."""
     recipe = recipe.model_copy(deep=True)
     recipe.push = None
-    recipe.data_dir = recipe.data_dir and Path("data")
+    if recipe.data_dir:
+        recipe.data_dir = Path("data")
     if is_local_model(recipe.backbone):
         recipe.backbone = "local-backbone"
     if recipe.distillation and is_local_model(recipe.distillation.teacher):
         recipe.distillation.teacher = "local-teacher"
     for source in recipe.sources():
+        if not course.resolved(source, recipe).hub:
+            source.columns = Columns()
         if source.file:
             source.file = Path("local-file")
-        if source.course_file and source.course_file not in _course_files():
+        if source.course_file and source.course_file not in course.public_file_names():
             source.course_file = "local-file"
-        if not source.hub or (source.course_file and recipe.data_dir):
-            source.columns = Columns()
         source.sheet = None
     return recipe
 
 
 def is_local_model(name: str) -> bool:
-    """The schema makes a folder's path absolute. Either system's form counts, since a run may have moved."""
+    """Whether `name` is a folder, whose path the schema has made absolute. A run may come from another system."""
     return name.startswith((".", "/", "\\")) or ":" in name
 
 
-def public_origin(source: Source | None, recipe: Recipe) -> str:
-    """Where a source's rows came from, for a card. None stands for dev rows that were held out."""
+def origin(source: Source | None, recipe: Recipe) -> str:
+    """Where the rows of a `source` of `recipe` come from. None stands for dev rows that were held out."""
     if source is None:
-        return "held out from the training rows"
-    if source.course_file and recipe.data_dir:
-        return source.course_file if source.course_file in _course_files() else LOCAL_FILE
+        return HELD_OUT
+    source = course.resolved(source, recipe)
+    if source.file:
+        return source.file.name
     if source.hub:
         return " ".join(filter(None, [source.hub, source.subset]))
-    return LOCAL_FILE if source.file else "a dataset in memory"
+    return IN_MEMORY
 
 
-@cache
-def _course_files() -> set[str | None]:
-    """These names are public."""
-    return {source.course_file for source in Recipe.load("course").sources()}
+def public_origin(name: str) -> str:
+    """What a card may say of an origin with this `name`. A Hub dataset's name has a slash, and a file's cannot."""
+    is_public = "/" in name or name in (HELD_OUT, IN_MEMORY) or name in course.public_file_names()
+    return name if is_public else LOCAL_FILE

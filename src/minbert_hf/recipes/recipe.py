@@ -8,11 +8,10 @@ import yaml
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from minbert_hf.model.errors import MinBertError, suggest
-from minbert_hf.recipes.layers import apply_layer, read_overrides, read_recipe
+from minbert_hf.recipes.loading import apply_layer, read_overrides, read_recipe
 from minbert_hf.recipes.sections import (
     Checkpoint,
     Distillation,
-    DropoutRate,
     Evaluation,
     ModelName,
     Names,
@@ -29,6 +28,8 @@ Sampling = Literal["annealed", "proportional", "round_robin", "mixed"]
 
 
 class Recipe(Section):
+    """What to train, on which data, and how. docs/recipes.md explains each field."""
+
     backbone: ModelName = "google-bert/bert-base-uncased"
     tasks: Annotated[dict[str, TaskRecipe], WithoutNulls, Field(min_length=1)]
     objectives: Annotated[dict[str, ObjectiveRecipe], WithoutNulls] = {}
@@ -39,7 +40,7 @@ class Recipe(Section):
     layers: PositiveInt | None = None
     freeze: Literal["auto", "nothing", "embeddings", "encoder"] | PositiveInt = "auto"
     gradual_freeze: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    dropout: DropoutRate | None = None
+    dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     max_length: Annotated[int, Field(ge=8)] | None = None
 
     epochs: PositiveFloat | None = None
@@ -68,7 +69,13 @@ class Recipe(Section):
         overrides: Sequence[str] | Mapping[str, Any] = (),
         data_dir: str | Path | None = None,
     ) -> Self:
-        """Read a built-in recipe or a YAML file. Overrides are `"a.b=value"` strings, or `{"a.b": value}`."""
+        """Read a recipe and check it.
+
+        Args:
+            recipe: The name of a built-in one, or a YAML file.
+            overrides: Changes to it, as `["optimizer.lr=3e-5"]` or `{"optimizer.lr": 3e-5}`.
+            data_dir: A folder in the CS224N layout, to read in place of the Hub.
+        """
         values = apply_layer(read_recipe(recipe), read_overrides(overrides))
         if data_dir is not None:
             values["data_dir"] = Path(data_dir).expanduser().absolute()
@@ -87,18 +94,19 @@ class Recipe(Section):
 
     @classmethod
     def from_record(cls, values: Mapping[str, Any]) -> Self:
-        """The recipe that a run recorded. A dataset that was in memory stays a placeholder."""
+        """The recipe whose `values` a run recorded. A dataset that was in memory stays a placeholder."""
         return cls.model_validate(values, context="record")
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         readers = {f"objectives.{name}": objective.tasks for name, objective in self.objectives.items()}
-        readers["distillation"] = self.distillation.tasks if self.distillation else None
-        for user, tasks in readers.items():
+        if self.distillation:
+            readers["distillation"] = self.distillation.tasks
+        for reader, tasks in readers.items():
             for task in tasks or ():
                 if task not in self.tasks:
-                    hint = f"{suggest(task, self.tasks)} To drop it, set {user}=null."
-                    raise ValueError(f"{user} reads the unknown task {task!r}. {hint}")
+                    hint = f"{suggest(task, self.tasks)} To drop it, set {reader}=null."
+                    raise ValueError(f"{reader} reads the unknown task {task!r}. {hint}")
         if shared := self.tasks.keys() & self.objectives.keys():
             raise ValueError(f"{shared.pop()!r} names both a task and an objective.")
         if self.optimizer.pcgrad and self.sampling != "mixed" and self.gradient_accumulation == 1:
@@ -108,6 +116,12 @@ class Recipe(Section):
     def sources(self) -> list[Source]:
         """Those of all tasks."""
         return [source for task in self.tasks.values() for source in task.sources().values()]
+
+    def taught_tasks(self) -> list[str]:
+        """The names of the tasks that have a teacher."""
+        if self.distillation is None:
+            return []
+        return self.distillation.tasks or list(self.tasks)
 
     def to_yaml(self) -> str:
         """Every value that is set, defaults included. `clip_norm` and `every_minutes` mean something when null."""
@@ -120,8 +134,10 @@ class Recipe(Section):
 def _problems(error: ValidationError) -> Iterator[str]:
     for problem in error.errors():
         # A union adds the type of each alternative to the path.
-        key = ".".join(str(part) for part in problem["loc"] if "[" not in str(part) and part != "constrained-int")
+        keys = [str(part) for part in problem["loc"] if "[" not in str(part) and part != "constrained-int"]
         message = problem["msg"].removeprefix("Value error, ").rstrip(".")
         if problem["type"] != "value_error" and isinstance(problem["input"], str | int | float):
             message += f", not {problem['input']!r}"
-        yield f"{key}{': ' if key else ''}{message}{'' if message.endswith('?') else '.'}"
+        if not message.endswith("?"):
+            message += "."
+        yield f"{'.'.join(keys)}: {message}" if keys else message

@@ -20,6 +20,7 @@ class TextLoader(yaml.SafeLoader):
     }
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Refuse a key that is given twice; YAML would keep the last."""
         node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
@@ -31,12 +32,13 @@ class TextLoader(yaml.SafeLoader):
         return node
 
     def construct_document(self, node: yaml.Node) -> Any:
+        """Refuse a document that is too large, before any of it is built."""
         _check_size(node)
         return super().construct_document(node)
 
 
 def parse_yaml(text: str | bytes, name: str) -> Any:
-    """`name` says in a message where the text came from."""
+    """The values in `text`. `name` says in a message where it came from."""
     if len(text) > MAX_BYTES:
         raise MinBertError(f"{name} is over the limit of {MAX_BYTES:,} bytes.")
     try:
@@ -51,7 +53,8 @@ def parse_yaml(text: str | bytes, name: str) -> Any:
 
 def _check_size(root: yaml.Node) -> None:
     """Aliases can make a few lines stand for millions of values, or for a value that holds itself."""
-    pending, count = [(root, 1)], 1
+    pending = [(root, 1)]  # each with its depth
+    count = 1
     while pending:
         node, depth = pending.pop()
         if isinstance(node, yaml.ScalarNode):

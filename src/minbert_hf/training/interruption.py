@@ -14,6 +14,8 @@ class Interrupted(KeyboardInterrupt):
 
 
 class StopSignals:
+    """Within this context a signal only sets `received`, to its number."""
+
     def __init__(self) -> None:
         self.received = 0
         self._earlier: dict[int, Any] = {}

@@ -1,6 +1,7 @@
-"""The training loop: step, evaluate, keep the best model, save checkpoints."""
+"""The training loop: step, evaluate, keep the best model, save checkpoints. Every process runs it."""
 
 import logging
+import math
 import signal
 import time
 from collections import Counter
@@ -10,16 +11,17 @@ from safetensors.torch import load
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from minbert_hf.evaluation.record import DevScores, RunRecord
-from minbert_hf.hub.folder import save_model
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.recipes.recipe import Recipe
-from minbert_hf.training.checkpoints import Checkpoint
+from minbert_hf.recipes.sections import Evaluation
+from minbert_hf.storage.model_folder import save_model
+from minbert_hf.training.folder.checkpoints import Checkpoint
+from minbert_hf.training.folder.run_folder import RunFolder
 from minbert_hf.training.interruption import Interrupted, StopSignals
-from minbert_hf.training.preparation import Prepared
+from minbert_hf.training.preparation.prepare import Prepared
 from minbert_hf.training.processes import Processes
 from minbert_hf.training.progress import ProgressReport
-from minbert_hf.training.run_folder import RunFolder
 from minbert_hf.training.state import MeanLosses, State
 from minbert_hf.training.step import Stepper
 from minbert_hf.training.validation import Validator
@@ -28,31 +30,37 @@ logger = logging.getLogger(__name__)
 
 
 class Loop:
+    """Trains a `prepared` run of a `recipe`. Only the main one of the `processes` writes to the `folder`."""
+
     def __init__(self, prepared: Prepared, recipe: Recipe, folder: RunFolder, processes: Processes) -> None:
-        self.prepared, self.recipe, self.folder, self.processes = prepared, recipe, folder, processes
-        self.record, self.state, self.steps = prepared.record, State(), len(prepared.plan)
+        self.prepared = prepared
+        self.recipe = recipe
+        self.folder = folder
+        self.processes = processes
+        self.record = prepared.record
+        self.state = State()
+        self.steps = len(prepared.plan)
         self.stepper = Stepper(prepared, recipe, processes)
-        self.predictor = self.stepper.frozen or Predictor(prepared.model, prepared.tokenizer)
+        self.predictor = Predictor(self.stepper.cached_encoder or prepared.model, prepared.tokenizer)
         self.validator = Validator(self.predictor, recipe, processes)
-        spec = recipe.evaluation
-        self.dev_samples = {name: dev.sample(spec.rows, seed=0) for name, dev in prepared.dev.items()}
-        self.evaluation_steps = {-(-self.steps * part // spec.times) for part in range(1, spec.times + 1)}
-        if spec.every_steps:
-            self.evaluation_steps = {*range(spec.every_steps, self.steps, spec.every_steps), self.steps}
+        self.dev_samples = {name: dev.sample(recipe.evaluation.rows, seed=0) for name, dev in prepared.dev.items()}
+        self.evaluation_steps = _evaluation_steps(recipe.evaluation, self.steps)
         self.signals = StopSignals()
-        self.last_save = self.last_tick = time.monotonic()
+        self.last_save_time = time.monotonic()
+        self.last_step_time = time.monotonic()
 
     def run(self) -> RunRecord:
+        """Make the steps that remain, and return the finished run's record."""
         self._resume()
         with self.signals, ProgressReport(self.steps, shown=self.processes.is_main) as progress:
             try:
                 self._evaluate_if_due()  # the checkpoint may come from the middle of an evaluation
                 while self.state.step < self.steps:
                     self.stepper(self.state)
-                    self._tick()
+                    self._count_time()
                     progress.update(self.state)
                     self._evaluate_if_due()
-                    if self._poll() or self._checkpoint_step():
+                    if self._poll() or self._is_checkpoint_step():
                         self._save_checkpoint()
             except Interrupted:
                 self._save_checkpoint()
@@ -60,34 +68,38 @@ class Loop:
         return self._final_record()
 
     def _resume(self) -> None:
-        if checkpoint := self.processes.on_main(self.folder.checkpoints.latest):
-            checkpoint.restore(self.stepper.network, self.stepper.optimizer)
-            self.state = checkpoint.state
-            self.state.step = min(self.state.step, self.steps)  # a corrected plan may be shorter
-            if self.state.scaler:
-                self.stepper.scaler.load_state_dict(self.state.scaler)
-            self._say(f"Continuing from step {self.state.step:,} of {self.steps:,}.")
+        checkpoint = self.processes.on_main(self.folder.checkpoints.latest)
+        if checkpoint is None:
+            return
+        checkpoint.restore(self.stepper.network, self.stepper.optimizer)
+        self.state = checkpoint.state
+        if self.state.scaler:
+            self.stepper.scaler.load_state_dict(self.state.scaler)
+        if self.state.step > self.steps:
+            self.state.step = self.steps
+            self._say("No step of the corrected plan is left. For a model that is trained by it, start the run anew.")
+        self._say(f"Continuing from step {self.state.step:,} of {self.steps:,}.")
 
     def _say(self, message: str) -> None:
         if self.processes.is_main:
             logger.info(message)
 
-    def _tick(self) -> None:
+    def _count_time(self) -> None:
         now = time.monotonic()
-        self.state.seconds += now - self.last_tick
-        self.last_tick = now
+        self.state.seconds += now - self.last_step_time
+        self.last_step_time = now
 
     def _poll(self) -> bool:
         """Stop if any process got a signal; say whether any finds it time to save. All get the same answer."""
         minutes = self.recipe.checkpoint.every_minutes
-        due = minutes is not None and time.monotonic() - self.last_save > 60 * minutes
-        flags = [self.signals.received == signal.SIGINT, self.signals.received == signal.SIGTERM, due]
+        is_due = minutes is not None and time.monotonic() - self.last_save_time > 60 * minutes
+        flags = [self.signals.received == signal.SIGINT, self.signals.received == signal.SIGTERM, is_due]
         interrupt, terminate, save = self.processes.sum(torch.tensor(flags, dtype=torch.float32)).tolist()
         if interrupt or terminate:
             raise Interrupted(signal.SIGINT if interrupt else signal.SIGTERM)
         return bool(save)
 
-    def _checkpoint_step(self) -> bool:
+    def _is_checkpoint_step(self) -> bool:
         every = self.recipe.checkpoint.every_steps
         return self.state.step == self.steps or (every is not None and self.state.step % every == 0)
 
@@ -96,13 +108,13 @@ class Loop:
         self.state.scaler = self.stepper.scaler.state_dict()
         checkpoint = Checkpoint.of(self.state, self.stepper.network, self.stepper.optimizer)
         self.processes.on_main(lambda: self.folder.checkpoints.save(checkpoint, self.recipe.checkpoint.keep))
-        self.last_save = time.monotonic()
+        self.last_save_time = time.monotonic()
 
     def _require_finite_weights(self) -> None:
         if not torch.stack([weights.isfinite().all() for weights in self.stepper.parameters]).all():
-            tasks = ", ".join(self.state.recent.totals)
+            losses = ", ".join(self.state.recent.totals)
             raise MinBertError(
-                f"The weights are not finite after step {self.state.step} ({tasks}), and were not saved."
+                f"The weights are not finite after step {self.state.step} ({losses}), and were not saved."
             )
 
     def _evaluate_if_due(self) -> None:
@@ -110,20 +122,7 @@ class Loop:
         is_scored = self.record.best is not None and any(scores.step == state.step for scores in state.history)
         if state.step not in self.evaluation_steps or is_scored:
             return
-        self._require_finite_weights()
-        try:
-            dev = self.validator.scores(self.dev_samples, self._poll)
-        except MinBertError as error:
-            raise MinBertError(f"After step {state.step}: {error} Try a lower `optimizer.lr`.") from None
-        scores = DevScores(
-            step=state.step,
-            tokens=state.tokens,
-            epochs=self._epochs(),
-            losses=state.recent.means(),
-            dev=dev,
-            train=self.validator.scores(self.prepared.train_samples, self._poll),
-            overall=self.validator.overall(dev),
-        )
+        scores = self._evaluate()
         state.history = [*(earlier for earlier in state.history if earlier.step < state.step), scores]
         state.recent = MeanLosses()
         # The record's best, unlike the checkpoint's history, describes the weights that are in the folder.
@@ -135,18 +134,34 @@ class Loop:
         self.processes.on_main(lambda: self.record.write(self.folder.path))
         self._report(scores)
 
+    def _evaluate(self) -> DevScores:
+        self._require_finite_weights()
+        try:
+            dev = self.validator.scores(self.dev_samples, self._poll)
+        except MinBertError as error:
+            raise MinBertError(f"After step {self.state.step}: {error} Try a lower `optimizer.lr`.") from None
+        return DevScores(
+            step=self.state.step,
+            tokens=self.state.tokens,
+            epochs=self._epochs(),
+            losses=self.state.recent.means(),
+            dev=dev,
+            train=self.validator.scores(self.prepared.train_samples, self._poll),
+            overall=self.validator.overall(dev),
+        )
+
     def _epochs(self) -> dict[str, float]:
         drawn = Counter[str]()
-        for stream, rows in zip(self.prepared.streams, self.prepared.plan.rows_drawn(self.state.step), strict=True):
-            drawn[stream.group] += int(rows)
+        for stream, rows in self.prepared.plan.rows_drawn(self.state.step).items():
+            drawn[stream.loss_name] += rows
         return {name: drawn[name] / self.stepper.task_rows[name] for name in self.recipe.tasks}
 
     def _report(self, scores: DevScores) -> None:
         listed = ", ".join(f"{name} {score:.3f}" for name, score in scores.dev.items())
         best = " (best so far)" if scores == self.record.best else ""
         self._say(f"Step {scores.step:,}/{self.steps:,}: dev {listed}; overall {scores.overall:.3f}{best}")
-        parts = {"loss": scores.losses, "dev": scores.dev, "train": scores.train}
-        values = {f"{kind}/{name}": value for kind, part in parts.items() for name, value in part.items()}
+        sections = {"loss": scores.losses, "dev": scores.dev, "train": scores.train}
+        values = {f"{section}/{name}": value for section, part in sections.items() for name, value in part.items()}
         self.processes.accelerator.log(values | {"overall": scores.overall}, step=scores.step)
 
     def _save_model(self) -> None:
@@ -163,3 +178,10 @@ class Loop:
             self._save_model()
         overall = self.validator.overall({name: result.score for name, result in results.items()})
         return self.record.model_copy(update={"results": results, "overall": overall, "seconds": self.state.seconds})
+
+
+def _evaluation_steps(spec: Evaluation, steps: int) -> set[int]:
+    """The steps after which the model is scored. The last one is always among them."""
+    if spec.every_steps:
+        return {*range(spec.every_steps, steps, spec.every_steps), steps}
+    return {math.ceil(steps * part / spec.times) for part in range(1, spec.times + 1)}

@@ -1,64 +1,109 @@
-"""Fused AdamW with a rate and a schedule for each depth."""
+"""Fused AdamW, with a learning rate and a schedule for each depth of the encoder."""
 
 import math
-import re
 from collections import defaultdict
+from typing import NamedTuple
 
 import torch
 from torch import nn
 
-from minbert_hf.model.configuration import MinBertConfig
+from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Optimizer
 
-# The usual rates for BERT encoders of width 384, 768 and 1024 fall with about the square of the width.
-BASE_WIDTH, BASE_RATE, HIGHEST_RATE = 768, 4e-5, 1e-3
-HEAD_RATE_FACTOR = 3
+# The usual learning rates for BERT encoders of width 384, 768 and 1024 fall with about the square of the width.
+BASE_WIDTH = 768
+BASE_LR = 4e-5
+HIGHEST_LR = 1e-3
+HEAD_LR_FACTOR = 3
+
+
+class Schedule(NamedTuple):
+    """How some parameters are trained: up to `peak_lr` and down again within `steps`, after which they are frozen."""
+
+    peak_lr: float
+    steps: int
 
 
 def build_optimizer(
-    network: nn.Module, config: MinBertConfig, recipe: Recipe, steps: int, frozen: bool
+    network: nn.Module, model: MinBertForMultitask, recipe: Recipe, steps: int, encoder_is_frozen: bool
 ) -> torch.optim.AdamW:
-    spec, layers = recipe.optimizer, config.num_hidden_layers
-    usual = HIGHEST_RATE if frozen else min(BASE_RATE * (BASE_WIDTH / config.hidden_size) ** 2, HIGHEST_RATE)
-    rate = spec.lr or usual
-    head_rate = spec.head_lr or (rate if frozen else HEAD_RATE_FACTOR * rate)
-    stages = int(recipe.gradual_freeze * layers) + 1  # each but the last ends by freezing a layer
+    """The optimiser for a run.
 
-    def rate_and_steps(name: str) -> tuple[float, int]:
-        if layer := re.match(r"model\.bert\.encoder\.layer\.(\d+)\.", name):
-            depth = int(layer[1])
-        elif name.startswith("model.bert.embeddings."):
-            depth = -1
-        else:
-            return head_rate if name.startswith("model.heads.") else rate, steps
-        stages_trained = min(max(depth + 1, 1), stages)
-        return rate * spec.layer_decay ** (layers - 1 - depth), -(-steps * stages_trained // stages)
-
+    Args:
+        network: All that has weights.
+        model: The part of it that is saved.
+        recipe: Gives the learning rates and the gradual freezing.
+        steps: How many the run has.
+        encoder_is_frozen: Heads alone get a higher learning rate.
+    """
+    lr, head_lr = _peak_learning_rates(recipe.optimizer, model.config.hidden_size, encoder_is_frozen)
+    schedules = _encoder_schedules(model, recipe, lr, steps)
+    schedules |= dict.fromkeys(model.heads.parameters(), Schedule(head_lr, steps))
     groups = defaultdict(list)
     for name, parameter in network.named_parameters():
-        if parameter.requires_grad:  # biases and norms do not decay
-            groups[*rate_and_steps(name), spec.weight_decay if parameter.ndim > 1 else 0.0].append((name, parameter))
-    keys = ("peak_lr", "steps", "weight_decay")
+        if parameter.requires_grad:
+            schedule = schedules.get(parameter, Schedule(lr, steps))  # the rest: the pooler and an objective's head
+            weight_decay = recipe.optimizer.weight_decay if parameter.ndim > 1 else 0.0  # none on biases and norms
+            groups[schedule, weight_decay].append((name, parameter))
     return torch.optim.AdamW(
-        [dict(zip(keys, values, strict=True), params=named) for values, named in groups.items()], fused=True
+        [
+            {"params": parameters, "peak_lr": schedule.peak_lr, "steps": schedule.steps, "weight_decay": weight_decay}
+            for (schedule, weight_decay), parameters in groups.items()
+        ],
+        fused=True,
     )
 
 
 def follow_schedule(optimizer: torch.optim.Optimizer, step: int, spec: Optimizer) -> None:
-    """Set each group's rate, and freeze those whose schedule is over. This has no state to restore."""
+    """Set the learning rates for a `step`, and freeze the groups whose schedule is over. No state needs restoring."""
     for group in optimizer.param_groups:
         if step < group["steps"]:
-            group["lr"] = group["peak_lr"] * rate_factor(step, group["steps"], spec)
+            group["lr"] = group["peak_lr"] * lr_factor(step, group["steps"], spec)
         else:
             for parameter in group["params"]:
                 parameter.requires_grad_(False)
 
 
-def rate_factor(step: int, steps: int, spec: Optimizer) -> float:
-    """The share of the peak rate at `step`, counted from 0."""
+def lr_factor(step: int, steps: int, spec: Optimizer) -> float:
+    """The share of the peak learning rate at `step` of `steps`, counted from 0, under the schedule in `spec`."""
     warmup = round(spec.warmup * steps)
     if step < warmup:
         return (step + 1) / warmup
     progress = (step - warmup) / (steps - warmup)
-    return {"linear": 1 - progress, "cosine": (1 + math.cos(math.pi * progress)) / 2, "constant": 1.0}[spec.schedule]
+    if spec.schedule == "linear":
+        return 1 - progress
+    if spec.schedule == "cosine":
+        return (1 + math.cos(math.pi * progress)) / 2
+    return 1.0
+
+
+def _peak_learning_rates(spec: Optimizer, width: int, encoder_is_frozen: bool) -> tuple[float, float]:
+    """Of the top layer, and of the heads."""
+    if encoder_is_frozen:
+        lr = spec.lr or HIGHEST_LR
+        return lr, spec.head_lr or lr
+    lr = spec.lr or min(BASE_LR * (BASE_WIDTH / width) ** 2, HIGHEST_LR)
+    return lr, spec.head_lr or HEAD_LR_FACTOR * lr
+
+
+def _encoder_schedules(
+    model: MinBertForMultitask, recipe: Recipe, lr: float, steps: int
+) -> dict[nn.Parameter, Schedule]:
+    """Each part's learning rate is `layer_decay` times that of the part above it.
+
+    Under gradual freezing the run has stages of equal length, and each but the last ends by freezing one more layer.
+    The embeddings freeze with the lowest layer.
+    """
+    parts = model.bert.parts_by_depth()
+    layers = len(parts) - 1
+    stages = int(recipe.gradual_freeze * layers) + 1
+    schedules: dict[nn.Parameter, Schedule] = {}
+    for depth, part in enumerate(parts):  # 0 is the embeddings
+        stages_trained = min(max(depth, 1), stages)
+        schedule = Schedule(
+            peak_lr=lr * recipe.optimizer.layer_decay ** (layers - depth),
+            steps=math.ceil(steps * stages_trained / stages),
+        )
+        schedules |= dict.fromkeys(part.parameters(), schedule)
+    return schedules

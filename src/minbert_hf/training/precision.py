@@ -8,9 +8,11 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
-    launched_with = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")  # from `accelerate launch --mixed_precision`
-    if dtype := DTYPES.get(precision) or DTYPES.get(launched_with):
-        return dtype
+    """The format for a recipe's `precision`. With `auto`, it is the launcher's, or else the fastest on the `device`."""
+    launched_with = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")  # as `accelerate launch` sets it
+    for name in (precision, launched_with):
+        if name in DTYPES:
+            return DTYPES[name]
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     has_bf16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
@@ -18,4 +20,5 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    """A context in which the `device` multiplies matrices in `dtype`."""
     return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)

@@ -16,8 +16,12 @@ SECONDS_BETWEEN_LINES = 30
 
 
 class ProgressReport:
+    """A context that reports on a run of so many `steps`, if it is `shown` in this process."""
+
     def __init__(self, steps: int, shown: bool) -> None:
-        self.steps, self.shown, self.last_line = steps, shown, time.monotonic()
+        self.steps = steps
+        self.shown = shown
+        self.last_line_time = time.monotonic()
         console = Console(stderr=True)
         columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}")
         self.bar = Progress(*columns, console=console, disable=not (shown and console.is_terminal), transient=True)
@@ -32,9 +36,10 @@ class ProgressReport:
             self.bar.stop()
 
     def update(self, state: State) -> None:
+        """Show where the run stands, by its `state`."""
         left = timedelta(seconds=round(state.seconds / state.step * (self.steps - state.step)))
         status = f"{state.tokens / state.seconds:,.0f} tokens/s, {left} left"
         self.bar.update(self.task, completed=state.step, description=status)
-        if self.shown and self.bar.disable and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
-            self.last_line = time.monotonic()
+        if self.shown and self.bar.disable and time.monotonic() - self.last_line_time > SECONDS_BETWEEN_LINES:
+            self.last_line_time = time.monotonic()
             logger.info(f"Step {state.step:,}/{self.steps:,}: {status}")

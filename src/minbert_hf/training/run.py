@@ -4,19 +4,20 @@ import logging
 from contextlib import nullcontext
 from pathlib import Path
 
-from minbert_hf.data.corpus import read_sources
+from minbert_hf.cards.card import write_card
+from minbert_hf.cards.licenses import check_license
+from minbert_hf.cards.updating import update_card
 from minbert_hf.data.migrations import format_1_corpus
+from minbert_hf.data.sources import read_sources
 from minbert_hf.evaluation.record import RunRecord
-from minbert_hf.hub.card import update_card, write_card
-from minbert_hf.hub.licenses import check_license
 from minbert_hf.hub.push import claim_repo, push, require_token
 from minbert_hf.recipes.recipe import Recipe
-from minbert_hf.training.backbone import load_config, quiet_transformers
-from minbert_hf.training.continuing import continued, data_changes
+from minbert_hf.training.folder.continuing import continued, data_changes
+from minbert_hf.training.folder.migrations import format_1_data_changes, with_format_1_plan
+from minbert_hf.training.folder.output import LOG_FOLDER, Output
 from minbert_hf.training.loop import Loop
-from minbert_hf.training.migrations import format_1_data_changes, with_format_1_plan
-from minbert_hf.training.output import LOG_FOLDER, Output
-from minbert_hf.training.preparation import Prepared, prepare
+from minbert_hf.training.preparation.backbone import load_config, quiet_transformers
+from minbert_hf.training.preparation.prepare import Prepared, prepare
 from minbert_hf.training.processes import Processes
 
 logger = logging.getLogger(__name__)
@@ -54,38 +55,46 @@ def _start(recipe: Recipe, output: Output, processes: Processes) -> Prepared:
     earlier = output.check(recipe)
     if recipe.push:
         require_token()
-    prepared = _prepare(recipe, earlier, output, processes)
+    if earlier and earlier.started_in_format == 1:
+        prepared = _prepare_from_format_1(recipe, earlier, output, processes)
+    else:
+        prepared = prepare(recipe, processes.device)
+    if earlier and earlier.format > 1:
+        output.refuse_changed_data(data_changes(earlier, prepared.record))
     if recipe.push:
         claim_repo(recipe.push.repo, recipe.push.public)
+
     output.take(recipe, earlier)
     if earlier and earlier.finished:
         logger.info(f"{output.path} already holds the finished run of this recipe.")
-        restated = earlier.model_copy(update={"recipe": prepared.record.recipe})
-        if update_card(output.folder.path, earlier, restated):
-            output.folder.restate(recipe, restated)
-            earlier = restated
-        prepared.record = earlier
+        prepared.record = _restated(earlier, recipe, output)
         return prepared
+    if earlier and earlier.format == 1:
+        earlier = with_format_1_plan(earlier, prepared.record, prepared.plan, recipe)
     if earlier:
-        if earlier.format == 1:
-            supplies = [stream.supply for stream in prepared.streams]
-            earlier = with_format_1_plan(earlier, prepared.record, supplies, recipe)
         prepared.record = continued(earlier, prepared.record)
     output.folder.begin(recipe, prepared.record, prepared.seen)
     return prepared
 
 
-def _prepare(recipe: Recipe, earlier: RunRecord | None, output: Output, processes: Processes) -> Prepared:
-    """Prepare the run, and refuse to continue `earlier` if its data has changed."""
-    raw, begun = read_sources(recipe), None
-    if earlier and earlier.started_in_format == 1:
-        begun = format_1_corpus(recipe, raw, load_config(recipe).all_tasks())
-        if earlier.format == 1:
-            output.refuse_changed_data(format_1_data_changes(output.folder.path, earlier, recipe, begun))
+def _prepare_from_format_1(recipe: Recipe, earlier: RunRecord, output: Output, processes: Processes) -> Prepared:
+    raw = read_sources(recipe)
+    begun = format_1_corpus(recipe, raw, load_config(recipe).all_tasks())
+    if earlier.format == 1:
+        output.refuse_changed_data(format_1_data_changes(output.folder.path, earlier, recipe, begun))
     prepared = prepare(recipe, processes.device, raw, begun)
-    if earlier and earlier.format > 1:
-        output.refuse_changed_data(data_changes(earlier, prepared.record))
+    if not earlier.finished and not output.folder.checkpoints.fit(prepared.network()):
+        output.refuse_changed_data(["the backbone changed"])
     return prepared
+
+
+def _restated(finished: RunRecord, recipe: Recipe, output: Output) -> RunRecord:
+    """A finished run follows a change to what its card says, such as the licence."""
+    record = finished.model_copy(update={"recipe": recipe.model_dump(mode="json")})
+    if not update_card(output.folder.path, finished, record):
+        return finished
+    output.folder.restate(recipe, record)
+    return record
 
 
 def _train(prepared: Prepared, recipe: Recipe, output: Output, processes: Processes) -> RunRecord:

@@ -6,21 +6,27 @@ from minbert_hf.evaluation.record import DevScores
 
 
 class MeanLosses(BaseModel):
-    totals: dict[str, tuple[float, int]] = {}  # by task or objective: the sum of the rows' losses, and their number
+    """The running mean of each loss, by the name of its task or objective."""
 
-    def add(self, group: str, loss: float, rows: int) -> None:
-        total, count = self.totals.get(group, (0.0, 0))
-        self.totals[group] = total + loss * rows, count + rows
+    totals: dict[str, tuple[float, int]] = {}  # the sum of the rows' losses, and their number
+
+    def add(self, name: str, loss: float, rows: int) -> None:
+        """Count a batch of `rows` whose mean `loss` belongs to `name`."""
+        total, count = self.totals.get(name, (0.0, 0))
+        self.totals[name] = (total + loss * rows, count + rows)
 
     def means(self) -> dict[str, float]:
-        return {group: total / count for group, (total, count) in self.totals.items()}
+        """Over all rows so far."""
+        return {name: total / count for name, (total, count) in self.totals.items()}
 
 
 class State(BaseModel):
+    """A checkpoint stores this as JSON, so a change to it is a new format."""
+
     step: int = 0  # how many are done
     tokens: int = 0
     seconds: float = 0.0
     history: list[DevScores] = []
     recent: MeanLosses = MeanLosses()  # since the last evaluation
-    overall: MeanLosses = MeanLosses()
-    scaler: dict[str, float | int] = {}
+    overall: MeanLosses = MeanLosses()  # since the start; kept only under `loss_weights: balanced`
+    scaler: dict[str, float | int] = {}  # the state of fp16's loss scaling

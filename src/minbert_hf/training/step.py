@@ -1,175 +1,190 @@
-"""One optimiser step: the plan's batches -> losses -> one gradient -> new weights."""
+"""One optimiser step: the plan's batches -> requests -> the encoder -> losses -> one gradient -> new weights.
+
+Gradients are summed over processes here, and not by DDP, which can neither follow heads that change from step to step
+nor give each task's own gradient.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from minbert_hf.data.plan import Batch, deal
 from minbert_hf.model.errors import MinBertError
-from minbert_hf.model.packing import PackedInput
-from minbert_hf.model.sequences import Sequences
 from minbert_hf.recipes.recipe import Recipe
-from minbert_hf.training.frozen import RememberingPredictor
-from minbert_hf.training.objectives import Request
+from minbert_hf.training.cached_encoder import CachedEncoder
+from minbert_hf.training.encoding import encode_together
+from minbert_hf.training.objectives.base import Request
 from minbert_hf.training.optimizer import build_optimizer, follow_schedule
-from minbert_hf.training.pcgrad import without_conflicts
+from minbert_hf.training.pcgrad import GradientSurgery
+from minbert_hf.training.plan import Batch
 from minbert_hf.training.precision import autocast, choose_dtype
-from minbert_hf.training.preparation import Prepared
-from minbert_hf.training.processes import Processes, Share
+from minbert_hf.training.preparation.prepare import Prepared
+from minbert_hf.training.preparation.streams import LossStream
+from minbert_hf.training.processes import Processes
+from minbert_hf.training.shards import Shard, assign_to_ranks
 from minbert_hf.training.state import State
 
-Losses = list[tuple[Batch, Tensor]]
+LossBatch = Batch[LossStream]
+
+
+@dataclass
+class _Step:
+    """What the passes of one step share."""
+
+    state: State
+    random: np.random.Generator  # gives the same numbers in every process
+    rows: Counter[str]  # by the name of a loss, its rows in the whole step
+    losses: list[tuple[LossBatch, Tensor]] = field(default_factory=list)  # of the batches so far
 
 
 class Stepper:
-    """Gradients are summed here and not by DDP, which cannot follow changing heads or give each task's own gradient."""
+    """Makes the steps of a `prepared` run of a `recipe`, in each of the `processes`."""
 
     def __init__(self, prepared: Prepared, recipe: Recipe, processes: Processes) -> None:
-        self.recipe, self.processes = recipe, processes
-        self.model, self.streams, self.plan = prepared.model, prepared.streams, prepared.plan
+        self.recipe = recipe
+        self.processes = processes
+        self.model = prepared.model
+        self.plan = prepared.plan
         self.network = prepared.network().to(processes.device)
-        vectors = prepared.frozen_vectors
-        self.frozen = None if vectors is None else RememberingPredictor(self.model, prepared.tokenizer, vectors)
-        self.optimizer = build_optimizer(
-            self.network, self.model.config, recipe, len(self.plan), self.frozen is not None
-        )
         self.parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        self.cached_encoder = None
+        if prepared.vector_cache is not None:
+            self.cached_encoder = CachedEncoder(self.model, prepared.vector_cache)
+        is_frozen = self.cached_encoder is not None
+        self.optimizer = build_optimizer(self.network, self.model, recipe, len(self.plan), is_frozen)
         self.dtype = choose_dtype(recipe.precision, processes.device)
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.dtype == torch.float16)
-        self.task_rows = Counter[str]()
-        for stream in self.streams:
-            self.task_rows[stream.group] += len(stream.supply.costs) if stream.group in recipe.tasks else 0
+        self.task_rows = Counter[str]()  # how many training rows each task has
+        for stream in self.plan.streams:
+            if stream.loss_name in recipe.tasks:
+                self.task_rows[stream.loss_name] += len(stream.lengths)
         if recipe.activation_checkpointing:
-            model = self.model  # the method has a new name in later versions of transformers
-            (getattr(model, "activation_checkpointing_enable", None) or model.gradient_checkpointing_enable)()
-            model.disable_input_require_grads()  # it would send gradients down through frozen layers
+            self._enable_activation_checkpointing()
         if recipe.compile:
             self.model.bert.encoder.compile_blocks()
 
     def __call__(self, state: State) -> None:
-        seed, passes = [self.recipe.seed, state.step], self.plan.step(state.step)
-        # Seeded by the step, dropout and masks need no state in a checkpoint.
-        torch.manual_seed(int(np.random.SeedSequence([*seed, 1 + self.processes.index]).generate_state(1)[0]))
-        random = np.random.default_rng(seed)
-        if not self.network.training or not self.model.training:
+        """Make the step that `state` has reached, and advance `state`."""
+        passes = self.plan.step(state.step)
+        step = self._begin(state, passes)
+        if self.recipe.optimizer.pcgrad and len(step.rows) > 1 and self.cached_encoder is None:
+            self._backward_with_surgery(passes, step)
+        else:
+            for batches in passes:
+                self._backward(batches, step)
+            self.processes.sum_in_place(self._gradients())
+        self._update(step)
+
+    def _begin(self, state: State, passes: list[list[LossBatch]]) -> _Step:
+        # Seeded by the step, dropout and masks need no state in a checkpoint. Dropout differs by process.
+        seed = [self.recipe.seed, state.step]
+        own_seed = np.random.SeedSequence([*seed, 1 + self.processes.rank])
+        torch.manual_seed(int(own_seed.generate_state(1)[0]))
+        if not self.network.training or not self.model.training:  # scoring has switched dropout off
             self.network.train()
         follow_schedule(self.optimizer, state.step, self.recipe.optimizer)
         rows = Counter[str]()
-        for batch in (batch for batches in passes for batch in batches):
-            rows[self._group(batch)] += len(batch.rows)
-
-        if self.recipe.optimizer.pcgrad and len(rows) > 1 and not self.frozen:
-            losses = self._backward_with_surgery(passes, rows, state, random)
-        else:
-            losses = self._backward(passes, rows, state, random)
-            self.processes.sum_in_place(gradients_of(self.parameters))
-        self._update(losses, state)
-
-    def _group(self, batch: Batch) -> str:
-        return self.streams[batch.stream].group
-
-    def _backward(
-        self, passes: list[list[Batch]], rows: Counter[str], state: State, random: np.random.Generator
-    ) -> Losses:
-        losses: Losses = []
-        for batches in filter(None, passes):
-            loads, requests = np.zeros(self.processes.count), []
+        for batches in passes:
             for batch in batches:
-                stream = self.streams[batch.stream]
-                owned = np.flatnonzero(deal(stream.supply.costs[batch.rows], loads) == self.processes.index)
-                requests.append(stream.objective.request(self.model, Share(batch.rows, owned, self.processes), random))
-            with autocast(self.processes.device, self.dtype):
-                new = [
-                    (batch, request.loss(vectors))
-                    for batch, request, vectors in zip(batches, requests, self._encode(requests), strict=True)
-                ]
-            total = torch.stack([self._weight(batch, loss, rows, state) * loss for batch, loss in new]).sum()
-            self.scaler.scale(total).backward()
-            losses += [(batch, loss.detach()) for batch, loss in new]
-        return losses
+                rows[batch.stream.loss_name] += len(batch.rows)
+        return _Step(state, np.random.default_rng(seed), rows)
 
-    def _backward_with_surgery(
-        self, passes: list[list[Batch]], rows: Counter[str], state: State, random: np.random.Generator
-    ) -> Losses:
-        shared = [parameter for parameter in self.model.bert.parameters() if parameter.requires_grad]
-        sizes = [parameter.numel() for parameter in shared]
-        gradients, losses, reached = shared[0].new_zeros(len(rows), sum(sizes)), [], set()
-        for group, gradient in zip(rows, gradients, strict=True):
-            own = [[batch for batch in batches if self._group(batch) == group] for batches in passes]
-            losses += self._backward(own, rows, state, random)
-            for parameter, part in zip(shared, gradient.split(sizes), strict=True):
-                if parameter.grad is not None:
-                    part.copy_(parameter.grad.flatten())
-                    parameter.grad = None
-                    reached.add(parameter)
-        self.processes.sum_in_place(gradients_of(self.parameters))  # the heads'
-        # Each task's gradient is summed over the processes before it is projected: projection is not linear.
-        combined = without_conflicts(self.processes.sum(gradients), random)
-        for parameter, part in zip(shared, combined.split(sizes), strict=True):
-            parameter.grad = part.view_as(parameter) if parameter in reached else None
-        return losses
+    def _backward(self, batches: list[LossBatch], step: _Step) -> None:
+        """One pass forward and backward, which adds to the parameters' gradients."""
+        requests = self._requests(batches, step.random)
+        with autocast(self.processes.device, self.dtype):
+            outputs = self._encode(requests)
+            losses = [request.loss(vectors) for request, vectors in zip(requests, outputs, strict=True)]
+        weighted = []
+        for batch, loss in zip(batches, losses, strict=True):
+            weighted.append(self._weight(batch, loss, step) * loss)
+            step.losses.append((batch, loss.detach()))
+        self.scaler.scale(torch.stack(weighted).sum()).backward()
+
+    def _requests(self, batches: list[LossBatch], random: np.random.Generator) -> list[Request]:
+        """For each batch, what its objective wants encoded of this process's rows."""
+        loads = np.zeros(self.processes.count)
+        requests = []
+        for batch in batches:
+            ranks = assign_to_ranks(batch.stream.lengths[batch.rows], loads)
+            shard = Shard(batch.rows, np.flatnonzero(ranks == self.processes.rank), self.processes)
+            requests.append(batch.stream.objective.request(self.model, shard, random))
+        return requests
 
     def _encode(self, requests: Sequence[Request]) -> list[Tensor]:
-        """What each request asked for, from one pass through the encoder."""
-        bert = self.model.bert
-        if self.frozen:
-            return [self.frozen.encode(texts, pooling or "cls").to(bert.device) for texts, pooling, _ in requests]
-        first_only = [request.pooling in ("cls", "pooler") for request in requests]
-        all_texts = Sequences.concatenate([request.texts for request in requests])
-        sizes = [len(request.texts) for request in requests]
-        batch = PackedInput.of(all_texts, bert.config, bert.device, np.repeat(first_only, sizes))
-        hidden = bert.encode(batch).last
-        outputs, text, row = [], 0, 0
-        for (texts, pooling, _), only_first in zip(requests, first_only, strict=True):
-            if pooling is None:
-                outputs.append(hidden[row : row + len(texts.ids)])
-            else:
-                outputs.append(bert.pool(hidden, batch.packing, pooling)[text : text + len(texts)])
-            text, row = text + len(texts), row + len(texts if only_first else texts.ids)
-        return outputs
+        if self.cached_encoder is None:
+            return encode_together(self.model.bert, requests)
+        results = []
+        for request in requests:
+            assert request.pooling is not None  # only heads are trained on a frozen encoder, and they all pool
+            results.append(self.cached_encoder.vectors(request.texts, request.pooling).to(self.processes.device))
+        return results
 
-    def _weight(self, batch: Batch, loss: Tensor, rows: Counter[str], state: State) -> float:
-        """`rows` counts the step's rows by task or objective."""
-        group, rule = self._group(batch), self.recipe.loss_weights
-        weight = self.streams[batch.stream].weight * len(batch.rows) / (rows.total() if rule == "rows" else rows[group])
-        if rule == "balanced" and self.task_rows[group]:
-            state.overall.add(group, loss.item(), len(batch.rows))
-            weight *= math.sqrt(self.task_rows.total() / self.task_rows[group]) / (state.overall.means()[group] or 1)
+    def _weight(self, batch: LossBatch, loss: Tensor, step: _Step) -> float:
+        """The factor of a batch's mean `loss` in the step's total, by the recipe's `loss_weights`."""
+        name = batch.stream.loss_name
+        rule = self.recipe.loss_weights
+        averaged_over = step.rows.total() if rule == "rows" else step.rows[name]
+        weight = batch.stream.weight * len(batch.rows) / averaged_over
+        if rule == "balanced" and name in self.recipe.tasks:
+            step.state.overall.add(name, loss.item(), len(batch.rows))
+            mean_loss_so_far = step.state.overall.means()[name] or 1
+            weight *= math.sqrt(self.task_rows.total() / self.task_rows[name]) / mean_loss_so_far
         return weight
 
-    def _update(self, losses: Losses, state: State) -> None:
+    def _backward_with_surgery(self, passes: list[list[LossBatch]], step: _Step) -> None:
+        """PCGrad needs each loss's own gradient of the encoder, so each gets its own passes."""
+        surgery = GradientSurgery(self.model.bert, len(step.rows))
+        for index, name in enumerate(step.rows):
+            for batches in passes:
+                if own := [batch for batch in batches if batch.stream.loss_name == name]:
+                    self._backward(own, step)
+            surgery.take_gradient(index)
+        self.processes.sum_in_place(self._gradients())  # those of the heads
+        surgery.put_combined_gradient(self.processes, step.random)
+
+    def _update(self, step: _Step) -> None:
+        """Check and clip the gradient, change the weights, and count what was done."""
         self.scaler.unscale_(self.optimizer)
-        spec = self.recipe.optimizer
-        norm = nn.utils.get_total_norm(gradients_of(self.parameters))
-        *values, size = torch.stack([*(loss for _, loss in losses), norm]).tolist()
-        groups = [self._group(batch) for batch, _ in losses]
-        if broken := [group for group, value in zip(groups, values, strict=True) if not math.isfinite(value)]:
-            raise not_finite("loss", broken, state.step)
-        if not math.isfinite(size) and not self.scaler.is_enabled():  # the scaler expects overflows, and skips the step
-            raise not_finite("gradient", groups, state.step)
-        if spec.clip_norm and size > spec.clip_norm:
-            nn.utils.clip_grads_with_norm_(self.parameters, spec.clip_norm, norm)
+        norm = nn.utils.get_total_norm(self._gradients())
+        # All values are read from the device at once.
+        *losses, norm_value = torch.stack([*(loss for _, loss in step.losses), norm]).tolist()
+        batches = [batch for batch, _ in step.losses]
+        if broken := [batch for batch, loss in zip(batches, losses, strict=True) if not math.isfinite(loss)]:
+            raise _not_finite("loss", broken, step.state)
+        if not math.isfinite(norm_value) and not self.scaler.is_enabled():  # the scaler expects it, and skips the step
+            raise _not_finite("gradient", batches, step.state)
+        clip_norm = self.recipe.optimizer.clip_norm
+        if clip_norm and norm_value > clip_norm:
+            nn.utils.clip_grads_with_norm_(self.parameters, clip_norm, norm)
 
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
 
-        state.step += 1
-        for (batch, _), name, value in zip(losses, groups, values, strict=True):
-            state.recent.add(name, value, len(batch.rows))
-            state.tokens += int(self.streams[batch.stream].supply.costs[batch.rows].sum())
+        step.state.step += 1
+        for batch, loss in zip(batches, losses, strict=True):
+            step.state.recent.add(batch.stream.loss_name, loss, len(batch.rows))
+            step.state.tokens += int(batch.stream.lengths[batch.rows].sum())
+
+    def _gradients(self) -> list[Tensor]:
+        return [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+
+    def _enable_activation_checkpointing(self) -> None:
+        if hasattr(self.model, "activation_checkpointing_enable"):  # its name in later versions of transformers
+            self.model.activation_checkpointing_enable()
+        else:
+            self.model.gradient_checkpointing_enable()
+        self.model.disable_input_require_grads()  # it would send gradients down through frozen layers
 
 
-def gradients_of(parameters: Sequence[nn.Parameter]) -> list[Tensor]:
-    return [parameter.grad for parameter in parameters if parameter.grad is not None]
-
-
-def not_finite(what: str, groups: Sequence[str], step: int) -> MinBertError:
+def _not_finite(what: str, batches: Sequence[LossBatch], state: State) -> MinBertError:
+    names = dict.fromkeys(batch.stream.loss_name for batch in batches)
     return MinBertError(
-        f"The {what} of {', '.join(dict.fromkeys(groups))} is not finite at step {step + 1}. Nothing of this step was "
-        "saved. Try a lower `optimizer.lr`, or precision=fp32."
+        f"The {what} of {', '.join(names)} is not finite at step {state.step + 1}. Nothing of this step was saved. "
+        "Try a lower `optimizer.lr`, or precision=fp32."
     )

@@ -1,0 +1,1 @@
+"""Model cards, written from a run's own record."""

@@ -1,0 +1,55 @@
+"""A stock export checks itself: loaded as its users will load it, it must give the model's answers."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, BatchEncoding
+
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.predictor import Predictor
+from minbert_hf.model.tasks import Task
+from minbert_hf.model.texts import Row
+
+TOLERANCE = 1e-3  # of the outputs' size; rounding stays far below this
+TEXTS = ("The parcel came today, but one of the two cups was broken.", "A fine film", "Où est le café ?")
+
+
+def check_classifier(predictor: Predictor, task: Task, folder: Path) -> None:
+    """Refuse the stock classifier in `folder` unless it answers as `predictor` does for `task`."""
+    texts = _texts(predictor)
+    rows: list[Row] = list(zip(texts, texts[::-1], strict=True)) if task.pair else [(text,) for text in texts]
+    stock = AutoModelForSequenceClassification.from_pretrained(folder, use_kernels=False)
+    with torch.no_grad():
+        logits = stock(**_tokenized(folder, rows)).logits
+    _require_close(logits.numpy(), predictor.logits(task.name, rows), f"task {task.name!r}")
+
+
+def check_embeddings(predictor: Predictor, folder: Path) -> None:
+    """Refuse the stock encoder in `folder` unless its mean vectors are the embeddings of `predictor`."""
+    texts = _texts(predictor)
+    batch = _tokenized(folder, [(text,) for text in texts])
+    with torch.no_grad():
+        hidden = AutoModel.from_pretrained(folder, use_kernels=False)(**batch).last_hidden_state
+    mask = batch["attention_mask"][..., None]
+    means = (hidden * mask).sum(1) / mask.sum(1)
+    _require_close(means.numpy(), predictor.embed(texts), "the embeddings")
+
+
+def _texts(predictor: Predictor) -> list[str]:
+    """Short enough that a pair of them is never cut."""
+    return [text[: max(predictor.max_tokens // 2 - 4, 1)] for text in TEXTS]
+
+
+def _tokenized(folder: Path, rows: list[Row]) -> BatchEncoding:
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    return tokenizer(*columns, padding=True, padding_side="right", truncation=True, return_tensors="pt")
+
+
+def _require_close(exported: np.ndarray, own: np.ndarray, what: str) -> None:
+    difference = float(np.abs(exported - own).max())
+    if not difference <= TOLERANCE * max(float(np.abs(own).max()), 1):
+        raise MinBertError(
+            f"The stock export of {what} differs from the model by {difference:.2g}, and was not written."
+        )

@@ -1,0 +1,53 @@
+"""What the encoder reads: real tokens only, with their types and positions."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .configuration import MinBertConfig
+from .packing import Packing
+from .sequences import Sequences, ranges
+
+
+@dataclass(frozen=True)
+class PackedInput:
+    """One batch for the encoder."""
+
+    tokens: Tensor  # (tokens,) ids, or (tokens, hidden) word vectors
+    types: Tensor  # (tokens,)
+    positions: Tensor  # (tokens,)
+    packing: Packing
+
+    @classmethod
+    def of(
+        cls,
+        texts: Sequences,
+        config: MinBertConfig,
+        device: torch.device,
+        first_only: bool | np.ndarray = False,
+        one_grid: bool = False,
+    ) -> Self:
+        """Pack `texts` for the model of `config`. The other arguments are those of `Packing.by_length`."""
+        return cls(
+            tokens=torch.as_tensor(texts.ids, dtype=torch.long, device=device),
+            types=token_types(texts, config, device),
+            positions=token_positions(texts.lengths, config, device),
+            packing=Packing.by_length(texts.lengths, device, first_only, one_grid),
+        )
+
+
+def token_types(texts: Sequences, config: MinBertConfig, device: torch.device) -> Tensor:
+    """(tokens,) 0, or in the second text of a pair the type that the tokenizer gives it."""
+    types = np.zeros_like(texts.ids)
+    if config.second_text_type and config.sep_token_id is not None:
+        types = texts.in_second_text(config.sep_token_id) * config.second_text_type
+    return torch.as_tensor(types, dtype=torch.long, device=device)
+
+
+def token_positions(lengths: np.ndarray, config: MinBertConfig, device: torch.device) -> Tensor:
+    """(tokens,) each token's position within its sequence, for sequences of these `lengths`."""
+    starts = np.full_like(lengths, config.first_position)
+    return torch.as_tensor(ranges(starts, lengths), dtype=torch.long, device=device)

@@ -1,0 +1,38 @@
+"""How the token vectors of a text become the one vector that a head reads."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+# `pooler` is `cls`, followed by BERT's shared dense layer.
+Pooling = Literal["cls", "mean", "pooler"]
+
+
+def reads_first_token_only(pooling: Pooling | None) -> bool:
+    """Whether the last layer may skip all tokens but `[CLS]`. None stands for a reader of every token's vector."""
+    return pooling in ("cls", "pooler")
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Which rows of the encoder's output belong to which sequence. Each sequence's rows are adjacent."""
+
+    owners: Tensor  # (rows,) the sequence of each
+    sizes: Tensor  # (sequences,) how many rows each has
+
+    def pool(self, hidden: Tensor, pooling: Pooling) -> Tensor:
+        """(rows, hidden) -> (sequences, hidden)."""
+        return self.first(hidden) if reads_first_token_only(pooling) else self.mean(hidden)
+
+    def first(self, hidden: Tensor) -> Tensor:
+        """The first row of each sequence."""
+        starts = self.sizes.cumsum(0) - self.sizes
+        return hidden.index_select(0, starts)
+
+    def mean(self, hidden: Tensor) -> Tensor:
+        """The mean of each sequence's rows, summed in float32."""
+        sums = hidden.new_zeros(len(self.sizes), hidden.shape[1], dtype=torch.float32)
+        sums = sums.index_add(0, self.owners, hidden.float())
+        return (sums / self.sizes[:, None]).to(hidden.dtype)

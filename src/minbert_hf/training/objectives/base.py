@@ -1,0 +1,48 @@
+"""What every objective is: some rows, and a way from a batch of them to a loss."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from torch import Tensor, nn
+
+from minbert_hf.model.modeling import MinBertForMultitask
+from minbert_hf.model.pooling import Pooling
+from minbert_hf.model.sequences import Sequences
+from minbert_hf.training.shards import Shard
+
+
+@dataclass(frozen=True)
+class Request:
+    """Texts for the encoder, and what to make of its output. One pass serves the requests of several objectives."""
+
+    texts: Sequences
+    pooling: Pooling | None  # None asks for every token's vector
+    loss: Callable[[Tensor], Tensor]  # from those vectors to the mean loss of the whole batch
+
+
+class Objective(ABC):
+    """A loss on the rows of one stream. It never calls the encoder itself."""
+
+    fewest_rows: ClassVar[int] = 1  # that a batch needs to be useful
+
+    @property
+    @abstractmethod
+    def lengths(self) -> np.ndarray:
+        """(rows,) the tokens that the encoder reads for each row."""
+
+    @abstractmethod
+    def request(self, model: MinBertForMultitask, shard: Shard, random: np.random.Generator) -> Request:
+        """What to encode for one batch.
+
+        Args:
+            model: The one that is being trained.
+            shard: The batch, and this process's part of it.
+            random: Gives the same numbers in every process, so draw them for the whole batch.
+        """
+
+    def modules(self) -> list[nn.Module]:
+        """Weights of its own, which are trained and checkpointed, but are no part of the saved model."""
+        return []

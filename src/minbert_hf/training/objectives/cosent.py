@@ -1,0 +1,34 @@
+"""CoSENT (Su 2022): order the cosines of pairs by their labels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from minbert_hf.recipes.sections import ObjectiveRecipe
+from minbert_hf.training.objectives.contrastive import Contrastive, require_variety
+from minbert_hf.training.objectives.materials import Materials
+
+
+@dataclass
+class CoSENT(Contrastive):
+    """Penalises each pair whose cosine is above that of a pair with a higher label."""
+
+    closeness: np.ndarray  # (rows,) by their labels
+
+    def batch_loss(self, similarities: Tensor, rows: np.ndarray) -> Tensor:
+        own = similarities.diagonal()
+        closeness = similarities.new_tensor(self.closeness[rows])
+        excess = own[:, None] - own[None, :]
+        excess = excess.masked_fill(closeness[:, None] >= closeness[None, :], -torch.inf)
+        return F.pad(excess.flatten(), (1, 0)).logsumexp(0)  # log(1 + sum(exp(excess)))
+
+
+def build_cosent(name: str, spec: ObjectiveRecipe, materials: Materials) -> CoSENT:
+    """The objective `name`, on the labelled pairs of the tasks in `spec`."""
+    pairs, closeness = materials.graded_pairs(name, spec.tasks)
+    texts, indices = materials.distinct_halves(name, pairs)
+    require_variety(name, closeness)
+    return CoSENT(texts, indices, spec, closeness)
