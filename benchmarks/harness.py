@@ -1,4 +1,4 @@
-"""Time contenders in turn. Each lives in a process of its own, so that its peak memory is its own."""
+"""Time implementations in turn. Each lives in a process of its own, so that its peak memory is its own."""
 
 import logging
 import multiprocessing
@@ -18,7 +18,7 @@ import transformers
 
 Work = Callable[[], int]  # does one round, and returns how many real tokens that was
 
-OURS = "minbert"  # how the names of our own contenders begin
+OURS = "minbert"  # how the names of our own implementations begin
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class Setting:
         return sum(map(len, tokenizer(inputs, truncation=True).input_ids))
 
 
-Contender = Callable[[Setting], Work]
+Implementation = Callable[[Setting], Work]
 
 
 @dataclass(frozen=True)
 class Result:
-    rates: list[float]  # by round
+    throughputs: list[float]  # by round
     peak_megabytes: float
 
 
@@ -51,11 +51,11 @@ def quiet() -> None:
     logging.disable(logging.WARNING)
 
 
-def _set_up(contender: Contender, setting: Setting) -> None:
-    _work.append(contender(setting))
+def _set_up(implementation: Implementation, setting: Setting) -> None:
+    _work.append(implementation(setting))
 
 
-def rate_of(work: Work, device: str) -> float:
+def throughput_of(work: Work, device: str) -> float:
     start = time.perf_counter()
     amount = work()
     if device == "cuda":
@@ -64,8 +64,8 @@ def rate_of(work: Work, device: str) -> float:
 
 
 def _round(device: str) -> tuple[float, float]:
-    rate = rate_of(_work[0], device)
-    return rate, torch.cuda.max_memory_allocated() / 1e6 if device == "cuda" else peak_megabytes()
+    throughput = throughput_of(_work[0], device)
+    return throughput, torch.cuda.max_memory_allocated() / 1e6 if device == "cuda" else peak_megabytes()
 
 
 def peak_megabytes() -> float:
@@ -83,32 +83,37 @@ def new_process() -> ProcessPoolExecutor:
 
 
 def apart(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call it in a new process. A contender inherits this one's peak memory, so that must stay low."""
+    """Call it in a new process. An implementation inherits this one's peak memory, so that must stay low."""
     with new_process() as process:
         return process.submit(function, *arguments).result()
 
 
-def race(contenders: dict[str, Contender], setting: Setting, rounds: int) -> dict[str, Result]:
+def compare(implementations: dict[str, Implementation], setting: Setting, rounds: int) -> dict[str, Result]:
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(new_process()) for name in contenders}
-        for started in [workers[name].submit(_set_up, contenders[name], setting) for name in contenders]:
+        workers = {name: stack.enter_context(new_process()) for name in implementations}
+        for started in [workers[name].submit(_set_up, implementations[name], setting) for name in implementations]:
             started.result()
         timings = [
             {name: worker.submit(_round, setting.device).result() for name, worker in workers.items()}
             for _ in range(1 + rounds)
         ][1:]  # the first round warms up
-    return {name: Result([one[name][0] for one in timings], timings[-1][name][1]) for name in contenders}
+    return {name: Result([one[name][0] for one in timings], timings[-1][name][1]) for name in implementations}
 
 
 def ratios(title: str, results: dict[str, Result]) -> str:
-    """A column for each of our contenders. A ratio is the median over rounds of the ratio within a round."""
+    """A column for each of our implementations. A ratio is the median over rounds of the ratio within a round."""
 
     def ratio(own: Result, other: Result) -> str:
-        return f"{statistics.median(a / b for a, b in zip(own.rates, other.rates, strict=True)):.2f}"
+        return f"{statistics.median(a / b for a, b in zip(own.throughputs, other.throughputs, strict=True)):.2f}"
 
     ours = {name: result for name, result in results.items() if name.startswith(OURS)}
     rows = [
-        [name, statistics.median(result.rates), *(ratio(own, result) for own in ours.values()), result.peak_megabytes]
+        [
+            name,
+            statistics.median(result.throughputs),
+            *(ratio(own, result) for own in ours.values()),
+            result.peak_megabytes,
+        ]
         for name, result in results.items()
     ]
     return table([title, "real tokens a second", *(f"{name} / this" for name in ours), "peak MB"], rows)

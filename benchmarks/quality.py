@@ -41,7 +41,7 @@ def shortened(data_dir: Path, folder: Path) -> Path:
 
 
 def trainers(backbone: str, data_dir: Path, device: str) -> tuple[float, list[float]]:
-    """A stock model for each task, with the Trainer's own three epochs and rate of 5e-5. Returns seconds and scores."""
+    """A stock model for each task, with the Trainer's default epochs and learning rate. Returns seconds and scores."""
     recipe, tokenizer = recipe_of(backbone, data_dir, 3), AutoTokenizer.from_pretrained(backbone)
     corpus, seconds, scores = build_corpus(recipe, read_sources(recipe), {}), 0.0, []
 

@@ -14,7 +14,7 @@ import serving
 import torch
 import training
 import width
-from harness import Setting, apart, race, ratios
+from harness import Setting, apart, compare, ratios
 from inputs import Texts, save_untrained
 from typer import Option
 
@@ -23,23 +23,23 @@ from minbert_hf.console import new_app, run_app
 from minbert_hf.model.errors import suggest
 
 POOL = 1600  # one of the Trainer's length-sorted groups
-RACES = ("training", "pairs", "embeddings", "one-row", "small")
-PARTS = (*RACES, "quality", "interfaces", "objectives", "start-up", "growth")
-GPU_PARTS = RACES[:-1]
+COMPARISONS = ("training", "pairs", "embeddings", "one-row", "small")
+PARTS = (*COMPARISONS, "quality", "interfaces", "objectives", "start-up", "growth")
+GPU_PARTS = COMPARISONS[:-1]
 
 app = new_app(__doc__)
 
 
-def save_forms(backbone: str, small_backbone: str, setting: Setting, races: set[str]) -> None:
-    """The models and exports that these races load."""
+def save_forms(backbone: str, small_backbone: str, setting: Setting, comparisons: set[str]) -> None:
+    """The models and exports that these comparisons load."""
     folder = setting.folder
     export(save_untrained(backbone, folder / "model"), folder / "stock")
-    if setting.device == "cuda" or races == {"training"}:
+    if setting.device == "cuda" or comparisons == {"training"}:
         return
     int8_peers.save_graphs(setting)
-    if "small" in races:
+    if "small" in comparisons:
         export(save_untrained(small_backbone, folder / "small-model"), folder / "small-int8", "onnx", int8=True)
-    if races - {"training", "small"}:
+    if comparisons - {"training", "small"}:
         export(folder / "model", folder / "onnx", "onnx")
         export(folder / "model", folder / "int8", "onnx", int8=True)
 
@@ -66,8 +66,10 @@ class Benchmarks:
         match part:
             case "training":
                 precisions = dict.fromkeys([training.default_precision(device), *(["fp32"] if device == "cpu" else [])])
-                races = {f"training, {one}": training.contenders(one, device) for one in precisions}
-                return "\n\n".join(ratios(title, race(one, setting, self.rounds)) for title, one in races.items())
+                comparisons = {f"training, {one}": training.implementations(one, device) for one in precisions}
+                return "\n\n".join(
+                    ratios(title, compare(one, setting, self.rounds)) for title, one in comparisons.items()
+                )
             case "quality":
                 if self.data_dir is None:
                     return "Time to quality needs --data-dir."
@@ -79,15 +81,17 @@ class Benchmarks:
                 return scale.start_up(self.rounds)
             case "growth":
                 return scale.growth(self.tiny, self.texts, self.many)
-        return ratios(part, race(serving.contenders(part, device), setting, self.rounds))
+        return ratios(part, compare(serving.implementations(part, device), setting, self.rounds))
 
 
 @app.command()
 def run(
     data_dir: Annotated[Path | None, Option(help="The CS224N files. By default, the quickstart sample.")] = None,
     only: Annotated[list[str] | None, Option(help=f"One of {', '.join(PARTS)}. May be repeated.")] = None,
-    device: Annotated[Literal["cpu", "cuda"], Option(help="On cuda, only the races run by default.")] = "cpu",
-    backbone: Annotated[str, Option(help=f"For the races: {', '.join(RACES)}.")] = "google-bert/bert-base-uncased",
+    device: Annotated[Literal["cpu", "cuda"], Option(help="On cuda, only the comparisons run by default.")] = "cpu",
+    backbone: Annotated[
+        str, Option(help=f"For the comparisons: {', '.join(COMPARISONS)}.")
+    ] = "google-bert/bert-base-uncased",
     small_backbone: Annotated[
         str, Option(help="For `small` and the other parts.")
     ] = "sentence-transformers/all-MiniLM-L6-v2",
@@ -109,8 +113,8 @@ def run(
     with tempfile.TemporaryDirectory() as folder:
         os.environ["HF_ASSETS_CACHE"] = f"{folder}/cache"  # the processes that this one starts find nothing prepared
         setting = Setting(Path(folder), pool, rows or (256 if device == "cpu" else len(pool)), device)
-        if races := set(parts) & set(RACES):
-            apart(save_forms, backbone, small_backbone, setting, races)
+        if comparisons := set(parts) & set(COMPARISONS):
+            apart(save_forms, backbone, small_backbone, setting, comparisons)
         benchmarks = Benchmarks(setting, texts, small_backbone, data_dir, rounds, many)
         for part in parts:
             print(f"\n{benchmarks.measure(part)}", flush=True)

@@ -25,10 +25,10 @@ def start_up(rounds: int) -> str:
     rows = [
         [
             f"`{code}`",
-            statistics.median(one[place] for one in times),
-            statistics.median(one[place] / one[0] for one in times),
+            statistics.median(one[index] for one in times),
+            statistics.median(one[index] / one[0] for one in times),
         ]
-        for place, code in enumerate(IMPORTS)
+        for index, code in enumerate(IMPORTS)
     ]
     return table(["start-up", "seconds", "share of the first"], rows)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import int8_peers
-from harness import Contender, Setting, Work
+from harness import Implementation, Setting, Work
 from transformers import pipeline
 
 from minbert_hf import Predictor
@@ -33,34 +33,36 @@ def sentence_transformers(setting: Setting, pairs: bool) -> Serve:
     return SentenceTransformer(str(setting.folder / "stock/embeddings"), device=setting.device).encode
 
 
-def serve(setting: Setting, load: Load, race: str) -> Work:
-    rows = setting.pairs[: ROWS_ONE_AT_A_TIME if race == "one-row" else setting.rows]
-    inputs = list(dict.fromkeys(text for row in rows for text in row)) if race == "embeddings" else rows
-    answer, tokens = load(setting, race != "embeddings"), setting.tokens(inputs)
+def serve(setting: Setting, load: Load, comparison: str) -> Work:
+    rows = setting.pairs[: ROWS_ONE_AT_A_TIME if comparison == "one-row" else setting.rows]
+    inputs = list(dict.fromkeys(text for row in rows for text in row)) if comparison == "embeddings" else rows
+    answer, tokens = load(setting, comparison != "embeddings"), setting.tokens(inputs)
 
     def work() -> int:
-        for call in [[row] for row in inputs] if race == "one-row" else [inputs]:
+        for call in [[row] for row in inputs] if comparison == "one-row" else [inputs]:
             answer(call)
         return tokens
 
     return work
 
 
-def contenders(race: str, device: str) -> dict[str, Contender]:
-    return {name: partial(serve, load=load, race=race) for name, load in loads_of(race, device).items()}
+def implementations(comparison: str, device: str) -> dict[str, Implementation]:
+    return {
+        name: partial(serve, load=load, comparison=comparison) for name, load in loads_of(comparison, device).items()
+    }
 
 
-def loads_of(race: str, device: str) -> dict[str, Load]:
-    """`race` is `pairs`, `embeddings`, `one-row`, or `small`: pairs on the small backbone, against the large one."""
-    if race == "small":
+def loads_of(comparison: str, device: str) -> dict[str, Load]:
+    """`comparison` is `pairs`, `embeddings`, `one-row`, or `small`: the small backbone against the large one."""
+    if comparison == "small":
         return {"minbert int8, small": partial(ours, form="small-int8"), **int8_peers.installed()}
     loads: dict[str, Load] = {"minbert": partial(ours, form="model")}
     if device == "cpu":
         loads |= {"ONNX export, float32": partial(ours, form="onnx"), "minbert int8": partial(ours, form="int8")}
-    if race != "embeddings":
+    if comparison != "embeddings":
         loads["stock pipeline"] = stock_pipeline
-    if race != "one-row":
+    if comparison != "one-row":
         loads["sentence-transformers"] = sentence_transformers
-    if device == "cpu" and race != "embeddings":
+    if device == "cpu" and comparison != "embeddings":
         loads |= int8_peers.installed()
     return loads

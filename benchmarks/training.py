@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from harness import Contender, Setting, Work
+from harness import Implementation, Setting, Work
 from inputs import write_rows
 from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
@@ -80,7 +80,7 @@ def trainer(setting: Setting, precision: str, grouped: bool) -> Work:
     return work
 
 
-def cap(setting: Setting, precision: str) -> Work:
+def hardware_limit(setting: Setting, precision: str) -> Work:
     """Tokens whose linear layers, at 6 operations a weight, cost as much as these large matrix products."""
     config = AutoConfig.from_pretrained(setting.folder / "model")
     weights = config.num_hidden_layers * config.hidden_size * (4 * config.hidden_size + 2 * config.intermediate_size)
@@ -99,12 +99,12 @@ def default_precision(device: str) -> str:
     return "bf16" if choose_dtype("auto", torch.device(device)) == torch.bfloat16 else "fp32"
 
 
-def contenders(precision: str, device: str) -> dict[str, Contender]:
+def implementations(precision: str, device: str) -> dict[str, Implementation]:
     compiled = {"minbert, compiled": partial(ours, precision=precision, compile=True)} if device == "cuda" else {}
     return {
         "minbert": partial(ours, precision=precision),
         **compiled,
         "Trainer, default batching": partial(trainer, precision=precision, grouped=False),
         "Trainer, grouped by length": partial(trainer, precision=precision, grouped=True),
-        "the cap: matrix products alone": partial(cap, precision=precision),
+        "hardware limit: matrix products alone": partial(hardware_limit, precision=precision),
     }

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from harness import rate_of, seconds_of, table
+from harness import seconds_of, table, throughput_of
 from inputs import LENGTHS, Texts, write_rows
 from scale import run_command, seconds_to_prepare
 from training import BATCH, steps_of
@@ -64,11 +64,11 @@ def objective_recipe(name: str, backbone: Path, file: Path, batch_size: int) -> 
 
 
 def time_objectives(model: Path, tiny: Path, texts: Texts, many: int, device: str) -> str:
-    def rate(name: str, length: str, batch_size: int) -> float:
+    def throughput(name: str, length: str, batch_size: int) -> float:
         file = write_rows(model.with_name("pairs.csv"), texts.numbered_pairs(length, 100))
         work = steps_of(objective_recipe(name, model, file, batch_size), 1, device)
         work()
-        return rate_of(work, device)
+        return throughput_of(work, device)
 
     columns = {"1 short row": ("short", 1)} | {f"{BATCH} {length}": (length, BATCH) for length in LENGTHS}
 
@@ -76,5 +76,7 @@ def time_objectives(model: Path, tiny: Path, texts: Texts, many: int, device: st
         pairs = ((f"{name} {a}", b) for a, b in texts.numbered_pairs("short", many))  # its own rows, so none is cached
         return seconds_to_prepare(objective_recipe(name, tiny, write_rows(model.with_name("many.csv"), pairs), BATCH))
 
-    rows = [[name, *(rate(name, *column) for column in columns.values()), preparation(name)] for name in OBJECTIVES]
+    rows = [
+        [name, *(throughput(name, *column) for column in columns.values()), preparation(name)] for name in OBJECTIVES
+    ]
     return table(["real tokens a second in a step", *columns, f"seconds to prepare {many:,}"], rows)

@@ -1,4 +1,4 @@
-"""Every contender runs and counts its work. Speed is never tested."""
+"""Every implementation runs and counts its work. Speed is never tested."""
 
 import importlib
 import sys
@@ -31,11 +31,11 @@ def test_peers_get_the_same_tokens_and_weights(benchmarks, backbones, tmp_path, 
     monkeypatch.setattr(benchmarks.int8_peers, "find_spec", lambda name: None)  # OpenVINO is no test dependency
     pairs = benchmarks.inputs.rows_of(tiny.write_csv(tmp_path / "pairs.csv", tiny.corpus(200, seed=0)["similarity"]))
     setting = benchmarks.harness.Setting(tmp_path, pairs, 64, "cpu")
-    benchmarks.run.save_forms(str(backbones["bert"]), str(backbones["bert"]), setting, set(benchmarks.run.RACES))
-    own, *trainers, _ = (start(setting)() for start in benchmarks.training.contenders("fp32", "cpu").values())
+    benchmarks.run.save_forms(str(backbones["bert"]), str(backbones["bert"]), setting, set(benchmarks.run.COMPARISONS))
+    own, *trainers, _ = (start(setting)() for start in benchmarks.training.implementations("fp32", "cpu").values())
     assert trainers == pytest.approx([own, own], rel=0.15)
-    for race in benchmarks.run.RACES[1:]:
-        assert len({start(setting)() for start in benchmarks.serving.contenders(race, "cpu").values()}) == 1
+    for comparison in benchmarks.run.COMPARISONS[1:]:
+        assert len({start(setting)() for start in benchmarks.serving.implementations(comparison, "cpu").values()}) == 1
     exact = benchmarks.serving.Predictor.from_pretrained(tmp_path / "model").logits("pair", pairs)
     assert benchmarks.int8_peers.onnx_runtime(setting, True)(pairs) == pytest.approx(exact, abs=0.1)
 
@@ -59,4 +59,4 @@ def test_time_to_quality_stops_at_the_first_budget_that_is_enough(benchmarks, ba
 def test_a_ratio_is_the_median_of_the_rounds_ratios(benchmarks):
     result = benchmarks.harness.Result
     results = {"minbert": result([10, 20, 90], 1), "peer": result([5, 5, 30], 2)}
-    assert cells(benchmarks.harness.ratios("race", results))[-1] == ["peer", "5", "3.00", "2"]
+    assert cells(benchmarks.harness.ratios("comparison", results))[-1] == ["peer", "5", "3.00", "2"]

@@ -1,7 +1,7 @@
 # What compare.py runs. `paper` holds the published dev scores, `against` the row that a result is compared with,
 # and `seeds` how often it is run. The first experiment's seeds give the noise.
 model-1: {recipe: downstream-tasks/model-1.yaml, about: baseline, paper: [0.472, 0.779, 0.357], seeds: 3}
-model-2: {recipe: downstream-tasks/model-2.yaml, about: "cosine, rate decay", paper: [0.510, 0.746, 0.431], against: model-1}
+model-2: {recipe: downstream-tasks/model-2.yaml, about: "cosine, layer-wise decay", paper: [0.510, 0.746, 0.431], against: model-1}
 model-3: {recipe: downstream-tasks/model-3.yaml, about: SimCSE, paper: [0.509, 0.740, 0.378], against: model-1}
 model-4: {recipe: downstream-tasks/model-4.yaml, about: SICK, paper: [0.512, 0.750, 0.372], against: model-1}
 model-5: {recipe: downstream-tasks/model-5.yaml, about: deeper heads, paper: [0.507, 0.755, 0.346], against: model-1}

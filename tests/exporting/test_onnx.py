@@ -38,6 +38,7 @@ def folders(tmp_path_factory, backbones):
     folders = {}
     for precision, kind in {"fp32": "roberta", "int8": "bert"}.items():
         home = tmp_path_factory.mktemp(precision)
+        torch.manual_seed(0)
         model = MinBertForMultitask.from_pretrained(backbones[kind], tasks=TASKS)
         save_model(model, load_tokenizer(backbones[kind], model.config), home / "model")
         assert export(home / "model", home / "onnx", "onnx", int8=precision == "int8") == [home / "onnx"]
