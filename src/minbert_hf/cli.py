@@ -69,7 +69,7 @@ EXPORT_FLAGS = {
 @app.command()
 @reworded(TRAIN_FLAGS)
 def train(
-    recipe: Annotated[str, Argument(help="A built-in name (quickstart, base, roberta, small) or a YAML file.")],
+    recipe: Annotated[str, Argument(help="A built-in name (quickstart, base, roberta, small, course) or a YAML file.")],
     overrides: Annotated[list[str] | None, Argument(help="key=value, with dots: optimizer.lr=3e-5")] = None,
     output: Annotated[
         Path | None, Option(help="The run's folder, which becomes the model. [default: runs/RECIPE]")

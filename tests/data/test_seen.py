@@ -37,3 +37,8 @@ def test_fingerprints_stay_in_the_run_folder(model, tmp_path):
     assert (model / SEEN_FILE).exists()
     export(model, tmp_path / "stock")
     assert not list(tmp_path.rglob(SEEN_FILE))
+
+
+def test_a_loss_on_pairs_marks_no_single_text_as_seen(fit, tmp_path):
+    fit("epochs=0.25", "objectives.e={loss: cosent}")
+    assert len(read_seen(tmp_path / "run").fingerprints) == 12 + 48 + 48

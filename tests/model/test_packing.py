@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from minbert_hf import MinBertModel
 from minbert_hf.model import packing
 from minbert_hf.model.inputs import PackedInput
-from minbert_hf.model.packing import MAX_STRETCH, MIN_WIDTH, Packing
+from minbert_hf.model.packing import MAX_STRETCH, SMALL_GRID_WIDTH, Packing
 from minbert_hf.model.sequences import Sequences
 
 
 def test_one_long_row_does_not_pad_the_others():
     lengths = np.array([512] + [10] * 200 + [40] * 20)
     shapes = Packing.by_length(lengths, torch.device("cpu")).layout.keys.shapes
-    assert sum(count * width for count, width in shapes) <= np.maximum(lengths * MAX_STRETCH, MIN_WIDTH).sum()
+    assert sum(count * width for count, width in shapes) <= np.maximum(lengths * MAX_STRETCH, SMALL_GRID_WIDTH).sum()
     assert shapes[0] == (1, 512)
 
 

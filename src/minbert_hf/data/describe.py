@@ -87,7 +87,7 @@ def _check_class_order(task: Task, recipe: Recipe) -> None:
     classes = targets_of(task).classes
     if len(classes) != 2 or task.numbered or spec.labels:
         return
-    on_pairs = [objective for objective in recipe.objectives.values() if objective.loss in ("cosent", "ranking")]
+    on_pairs = [objective for objective in recipe.objectives.values() if objective.compares_pairs]
     shapes_embeddings = task.pair and any(task.name in (objective.tasks or recipe.tasks) for objective in on_pairs)
     if shapes_embeddings or task.head == "cosine" or spec.metric == "f1":
         raise MinBertError(

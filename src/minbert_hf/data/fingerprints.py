@@ -21,6 +21,7 @@ MEANINGFUL = re.compile(
     )""",
     re.VERBOSE,
 )
+MAY_BE_MEANINGFUL = re.compile(r"[\d#%*@:;=]")  # each of those holds or touches one of these
 HAS_WORD = re.compile(r"[^\W_]")
 
 
@@ -46,6 +47,8 @@ def text_key(text: str) -> str:
     text = folded(text)
     if not HAS_WORD.search(text):  # the punctuation is all that it says
         return "".join(text.split())
+    if not MAY_BE_MEANINGFUL.search(text):  # most texts, for which this is faster
+        return text.translate(WITHOUT_PUNCTUATION)
     parts = MEANINGFUL.split(text)  # every second part is meaningful
     parts[0::2] = [part.translate(WITHOUT_PUNCTUATION) for part in parts[0::2]]
     parts[1::2] = [part.strip() or " " for part in parts[1::2]]

@@ -1,4 +1,4 @@
-"""Attention on packed tokens. Only this file knows of grids, masks, kernels and devices."""
+"""Attention on packed tokens. It uses the grids and masks of `packing.py`, and chooses the kernel for each device."""
 
 import torch
 import torch.nn.functional as F
@@ -29,14 +29,14 @@ def attend(query: Tensor, key: Tensor, value: Tensor, layout: Layout, dropout_ra
     keys = _padded(key, layout.keys)
     values = _padded(value, layout.keys)
     # Fused kernels hide the weights, and only those for CUDA have dropout.
-    can_fuse = layout.weights is None and (query.is_cuda or not dropout_rate)
+    can_fuse = layout.attentions is None and (query.is_cuda or not dropout_rate)
     contexts = []
     with torch.autocast("cpu", enabled=False), sdpa_kernel(KERNELS):
         for grid in zip(queries, keys, values, layout.masks, strict=True):
             if can_fuse:
                 contexts.append(F.scaled_dot_product_attention(*grid, dropout_rate))
             else:
-                contexts.append(_attend_in_steps(*grid, dropout_rate, layout.weights))
+                contexts.append(_attend_in_steps(*grid, dropout_rate, layout.attentions))
     return layout.queries.unpad([context.to(value.dtype) for context in contexts])
 
 
@@ -49,12 +49,12 @@ def _padded(rows: Tensor, grids: Grids) -> list[Tensor]:
 
 
 def _attend_in_steps(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout_rate: float, kept_weights: list[Tensor] | None
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout_rate: float, attentions: list[Tensor] | None
 ) -> Tensor:
     """The textbook's formula, on one grid of (sequences, heads, width, size)."""
-    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5)  # (sequences, heads, width, width)
+    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5)  # (sequences, heads, query width, key width)
     scores.add_(torch.where(mask, 0.0, -torch.inf))
     weights = dropout(scores.softmax(-1), dropout_rate)
-    if kept_weights is not None:
-        kept_weights.append(weights * mask.mT)
+    if attentions is not None:
+        attentions.append(weights * mask.mT)
     return weights @ value

@@ -26,7 +26,10 @@ HEAD_BATCH_VECTORS = 8192  # an even number, so that no pair is divided
 
 
 class Backend(ABC):
-    """Sorts sequences into batches of about `batch_tokens` tokens. A subclass computes one batch."""
+    """Sorts sequences into batches of about `batch_tokens` tokens. A subclass computes one batch.
+
+    `logits` calls `batch_logits` for each batch, which is `batch_vectors` followed by `head_logits`.
+    """
 
     def __init__(self, config: MinBertConfig, batch_tokens: int) -> None:
         self.config = config
@@ -54,7 +57,7 @@ class Backend(ABC):
         return self.head_logits(task, self.batch_vectors(rows, task.pooling))
 
     def map(self, compute: Callable[[np.ndarray], Tensor], batches: list[np.ndarray]) -> Iterable[Tensor]:
-        """Call `compute` on each of the `batches`, and keep their order."""
+        """Call `compute` on each of the `batches`, in order. The ONNX backend spreads them over threads."""
         return map(compute, batches)
 
     def vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:

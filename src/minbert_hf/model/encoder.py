@@ -47,8 +47,8 @@ class SelfAttention(nn.Module):
         self.key = Linear(config.hidden_size, config.hidden_size)
         self.value = Linear(config.hidden_size, config.hidden_size)
 
-    def forward(self, queries: Tensor, hidden: Tensor, layout: Layout) -> Tensor:
-        query = self.query(queries).unflatten(1, self.by_head)
+    def forward(self, query_states: Tensor, hidden: Tensor, layout: Layout) -> Tensor:
+        query = self.query(query_states).unflatten(1, self.by_head)
         key = self.key(hidden).unflatten(1, self.by_head)
         value = self.value(hidden).unflatten(1, self.by_head)
         return attend(query, key, value, layout, self.dropout.p if self.training else 0.0)
@@ -94,9 +94,9 @@ class Layer(GradientCheckpointingLayer):
         self.output = AddAndNorm(config, config.intermediate_size)
 
     def forward(self, hidden: Tensor, layout: Layout) -> Tensor:
-        queries = layout.select_queries(hidden)
-        context = self.attention["self"](queries, hidden, layout)
-        attended = self.attention["output"](context, queries)
+        query_states = layout.select_queries(hidden)
+        context = self.attention["self"](query_states, hidden, layout)
+        attended = self.attention["output"](context, query_states)
         return self.output(self.intermediate(attended), attended)
 
     def parameters_without_effect(self) -> list[nn.Parameter]:
@@ -110,7 +110,7 @@ class Encoded(NamedTuple):
     hidden: Tensor  # (outputs, hidden) of the last layer
     segments: Segments  # which of those rows belong to which sequence
     states: tuple[Tensor, ...]  # the embeddings and each layer's output, if they were asked for
-    weights: tuple[Tensor, ...]  # each layer's attention weights, if they were asked for
+    attentions: tuple[Tensor, ...]  # each layer's attention weights, if they were asked for
 
 
 class Encoder(nn.Module):
@@ -127,7 +127,7 @@ class Encoder(nn.Module):
             hidden = layer(hidden, packing.last_layout if is_last else packing.layout)
             if keep_states:
                 states.append(hidden)
-        return Encoded(hidden, packing.outputs, tuple(states), tuple(packing.layout.weights or ()))
+        return Encoded(hidden, packing.outputs, tuple(states), tuple(packing.layout.attentions or ()))
 
     def compile_blocks(self) -> None:
         """`torch.compile` what works token by token. Attention stays eager: its number of grids changes by batch."""

@@ -1,6 +1,6 @@
 """What each kind of task gives: its outputs, the loss on them, and the answers that they become.
 
-Every other layer that must know a kind has a `kinds.py` of its own, whose classes are chosen by these.
+Every other part of the package that must know a kind has a `kinds.py` of its own, whose classes are chosen by these.
 """
 
 import math
@@ -146,5 +146,5 @@ class Regression(Output):
         return [{"score": score} for score in logits[:, 0].tolist()]
 
 
-# A `match` on this ends in `assert_never`, so mypy names each layer that lacks a class for a new kind.
+# A `match` on this ends in `assert_never`, so mypy names each part that lacks a class for a new kind.
 AnyOutput = Classification | Regression

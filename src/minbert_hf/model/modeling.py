@@ -23,7 +23,7 @@ from .tasks import Task
 
 
 class MinBertModel(MinBertPreTrainedModel):
-    """The encoder, with the interface of `BertModel`. Padding is never computed, and its hidden states are zero."""
+    """The encoder, with the interface of `BertModel`. `forward` returns zeros at padded positions."""
 
     _keys_to_ignore_on_load_unexpected: ClassVar = [
         *MinBertPreTrainedModel._keys_to_ignore_on_load_unexpected,
@@ -58,8 +58,8 @@ class MinBertModel(MinBertPreTrainedModel):
     ) -> BaseModelOutputWithPooling:
         """The arguments and the result are those of `BertModel`."""
         padded = PaddedInput.of(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds)
-        keep_states, keep_weights = _extras_wanted(self.config, output_hidden_states, output_attentions)
-        encoded = self.encode(padded.pack_as_stock(self.config, keep_weights), keep_states)
+        keep_states, keep_attentions = _extras_wanted(self.config, output_hidden_states, output_attentions)
+        encoded = self.encode(padded.pack_as_stock(self.config, keep_attentions), keep_states)
         return BaseModelOutputWithPooling(
             last_hidden_state=padded.unpack(encoded.hidden),
             pooler_output=self.pool(encoded, "pooler"),
@@ -139,9 +139,9 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         spec = self.config.get_task(task)
         padded = PaddedInput.of(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds)
         padded = padded.for_task(spec, self.config)
-        keep_states, keep_weights = _extras_wanted(self.config, output_hidden_states, output_attentions)
+        keep_states, keep_attentions = _extras_wanted(self.config, output_hidden_states, output_attentions)
         first_only = reads_first_token_only(spec.pooling) and not keep_states
-        encoded = self.bert.encode(padded.pack_as_trained(self.config, keep_weights, first_only), keep_states)
+        encoded = self.bert.encode(padded.pack_as_trained(self.config, keep_attentions, first_only), keep_states)
         logits = self.head(spec)(self.bert.pool(encoded, spec.pooling))
         loss = None if labels is None else spec.output.loss(logits, labels)
         return SequenceClassifierOutput(loss=loss, logits=logits, **_padded_extras(encoded, padded))
@@ -179,4 +179,4 @@ def _extras_wanted(config: MinBertConfig, hidden_states: bool | None, attentions
 
 def _padded_extras(encoded: Encoded, padded: PaddedInput) -> dict[str, Any]:
     states = tuple(padded.unpack(state) for state in encoded.states)
-    return {"hidden_states": states or None, "attentions": encoded.weights or None}
+    return {"hidden_states": states or None, "attentions": encoded.attentions or None}

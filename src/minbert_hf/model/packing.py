@@ -1,8 +1,8 @@
 """Where sequences begin and end in a packed `(tokens, hidden)` matrix.
 
-The encoder computes no padding: the tokens of all sequences lie end to end, one in each row. Linear layers, norms and
-dropout work row by row, and never need to know the borders. Attention does. For it, rows are copied into padded grids,
-each of which holds sequences of similar length.
+The encoder computes no padding: the tokens of all sequences lie end to end, one in each row. (So in this file a
+row is one token's vector, and not an example.) Linear layers, norms and dropout work row by row, and never need to know
+the borders. Attention does. For it, rows are copied into padded grids, each of which holds sequences of similar length.
 
 Take three sequences `a`, `b` and `c` of 3, 2 and 3 tokens, which fit into one grid:
 
@@ -33,10 +33,8 @@ from .pooling import Segments
 from .sequences import ranges
 
 EMPTY = -1  # a slot that holds no token
-# A grid pads no sequence to more than MAX_STRETCH times its length. Up to a width of MIN_WIDTH it may, since another
-# attention call would cost more than that padding.
-MAX_STRETCH = 1.5
-MIN_WIDTH = 16
+MAX_STRETCH = 1.5  # a grid pads no sequence to more than this many times its length
+SMALL_GRID_WIDTH = 16  # a grid up to this width is not split by length: another call would cost more than its padding
 CPU_GRID_SCORES = 2**17  # sequences * width ** 2; the attention scores of a larger grid do not fit a CPU's cache
 
 
@@ -82,7 +80,7 @@ class Layout:
     masks: list[Tensor]  # (sequences, 1, 1, width) for each grid; true where a key is a real token
     queries: Grids  # with the same sequences in each grid as the keys
     query_rows: Tensor | None = None  # (queries,) their rows among the tokens; None if all tokens are queries
-    weights: list[Tensor] | None = None  # if this is a list, each layer appends its attention weights
+    attentions: list[Tensor] | None = None  # if this is a list, each layer appends its attention weights
 
     def select_queries(self, hidden: Tensor) -> Tensor:
         """(tokens, hidden) -> (queries, hidden)."""
@@ -121,10 +119,10 @@ class Packing:
         return cls(layout, last_layout, _segments(wanted, device))
 
     @classmethod
-    def keeping_weights(cls, mask: np.ndarray, device: torch.device) -> Self:
+    def keeping_attentions(cls, mask: np.ndarray, device: torch.device) -> Self:
         """Keep the attention weights. The one grid is the caller's own (batch, length) `mask`, so they line up."""
         rows = mask.cumsum().reshape(mask.shape) - 1
-        layout = replace(_full_layout([np.where(mask, rows, EMPTY)], device), weights=[])
+        layout = replace(_full_layout([np.where(mask, rows, EMPTY)], device), attentions=[])
         return cls(layout, layout, _segments(mask.sum(1), device))
 
 
@@ -135,7 +133,7 @@ def _similar_lengths(lengths: np.ndarray, device: torch.device) -> list[np.ndarr
     while len(remaining):
         width = int(lengths[remaining[0]])
         count = len(remaining)
-        if width > MIN_WIDTH:
+        if width > SMALL_GRID_WIDTH:
             count = int((lengths[remaining] * MAX_STRETCH >= width).sum())
         if device.type == "cpu":
             count = min(count, max(CPU_GRID_SCORES // width**2, 1))

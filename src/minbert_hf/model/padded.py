@@ -70,13 +70,13 @@ class PaddedInput:
         ids, mask = self._sequences.split_pairs(separator).padded()
         return PaddedInput(self.tokens.new_tensor(ids), self.mask.new_tensor(mask))
 
-    def pack_as_stock(self, config: MinBertConfig, keep_weights: bool) -> PackedInput:
+    def pack_as_stock(self, config: MinBertConfig, keep_attentions: bool) -> PackedInput:
         """For the bare encoder. Types and positions that the caller left out are those of the stock model."""
         positions = self._real(self._stock_positions(config) if self.positions is None else self.positions)
         types = torch.zeros_like(positions) if self.types is None else self._real(self.types)
-        return self._packed(types, positions, config, keep_weights, first_only=False)
+        return self._packed(types, positions, config, keep_attentions, first_only=False)
 
-    def pack_as_trained(self, config: MinBertConfig, keep_weights: bool, first_only: bool) -> PackedInput:
+    def pack_as_trained(self, config: MinBertConfig, keep_attentions: bool, first_only: bool) -> PackedInput:
         """For a head. What the caller left out is as in training, so the padding side cannot change an answer."""
         device = self.tokens.device
         if self.positions is None:
@@ -89,7 +89,7 @@ class PaddedInput:
             types = token_types(self._sequences, config, device)
         else:
             types = torch.zeros_like(positions)
-        return self._packed(types, positions, config, keep_weights, first_only)
+        return self._packed(types, positions, config, keep_attentions, first_only)
 
     def unpack(self, rows: Tensor) -> Tensor:
         """(tokens, hidden) -> (batch, length, hidden), with zeros at padding."""
@@ -122,12 +122,12 @@ class PaddedInput:
         return torch.arange(self.mask.shape[1], device=self.mask.device) + config.first_position
 
     def _packed(
-        self, types: Tensor, positions: Tensor, config: MinBertConfig, keep_weights: bool, first_only: bool
+        self, types: Tensor, positions: Tensor, config: MinBertConfig, keep_attentions: bool, first_only: bool
     ) -> PackedInput:
         if positions.max() >= config.max_position_embeddings:
             raise MinBertError(f"The model reads at most {config.max_tokens} tokens. Tokenize with truncation=True.")
-        if keep_weights:
-            packing = Packing.keeping_weights(self._host_mask, self.tokens.device)
+        if keep_attentions:
+            packing = Packing.keeping_attentions(self._host_mask, self.tokens.device)
         else:
             packing = Packing.by_length(self._lengths, self.tokens.device, first_only)
         return PackedInput(self.tokens[self.mask], types, positions, packing)

@@ -108,7 +108,7 @@ class Predictor:
         return answers
 
     def logits(self, task: str, inputs: Iterable[Any]) -> np.ndarray:
-        """The raw outputs of a `task` for `inputs`, also for one with a problem: (inputs, classes) or (inputs, 1)."""
+        """The raw outputs of a `task` for `inputs`: (inputs, classes) or (inputs, 1). An empty input has them too."""
         spec = self.task(task)
         rows = as_rows(inputs, spec.pair, f"Task {spec.name!r}")
         return self.backend.logits(spec, self._tokenize(rows)).numpy()

@@ -33,7 +33,7 @@ class RowTokenizer:
     """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, max_tokens: int) -> None:
-        if not tokenizer.split_special_tokens:  # with it, the tokenizer itself says which tokens are text
+        if not tokenizer.split_special_tokens:  # one that training has saved is in its final form already
             tokenizer = with_added_tokens_as_words(tokenizer)
         self.backend = deepcopy(tokenizer.backend_tokenizer)
         self.backend.no_padding()
@@ -42,10 +42,10 @@ class RowTokenizer:
         if isinstance(self.backend.model, Unigram):
             self._split_special_pieces(tokenizer.all_special_tokens)
         self.max_tokens = min(max_tokens, tokenizer.model_max_length)
-        self.first = tokenizer.cls_token_id
-        self.separator = tokenizer.sep_token_id
-        self.unknown = tokenizer.unk_token_id
-        self.between_texts = [self.separator] * (tokenizer.num_special_tokens_to_add(pair=True) - 2)
+        self.cls_id = tokenizer.cls_token_id
+        self.sep_id = tokenizer.sep_token_id
+        self.unk_id = tokenizer.unk_token_id
+        self.between_texts = [self.sep_id] * (tokenizer.num_special_tokens_to_add(pair=True) - 2)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -67,7 +67,7 @@ class RowTokenizer:
 
     def settings(self) -> str:
         """All that decides the tokens, as a key for a cache."""
-        return f"{tokenizers.__version__} {self.max_tokens} {self.first} {self.between_texts} {self.backend.to_str()}"
+        return f"{tokenizers.__version__} {self.max_tokens} {self.cls_id} {self.between_texts} {self.backend.to_str()}"
 
     def problems(self, rows: Sequence[Row], tokens: Sequences | None = None) -> list[Problem | None]:
         """For each of the `rows`, why a model can say nothing about it; or None. Pass their `tokens` if at hand."""
@@ -90,7 +90,7 @@ class RowTokenizer:
         It is the larger of the share of tokens and of characters: a whole Thai sentence is one unknown token.
         """
         encodings = self.backend.encode_batch(texts, add_special_tokens=False)
-        is_unknown = np.array([token == self.unknown for encoding in encodings for token in encoding.ids])
+        is_unknown = np.array([token == self.unk_id for encoding in encodings for token in encoding.ids])
         if not is_unknown.any():
             return 0.0
         sizes = np.array([end - start for encoding in encodings for start, end in encoding.offsets])
@@ -106,27 +106,27 @@ class RowTokenizer:
         """One row's ids, and whether it was cut."""
         room = self.max_tokens - 2
         if second is None:
-            return [self.first, *first[:room], self.separator], len(first) > room
+            return [self.cls_id, *first[:room], self.sep_id], len(first) > room
         room -= len(self.between_texts)
         # "Longest first": the shorter text keeps up to half of the room, and the longer one gets the rest.
         shorter = min(len(first), len(second), room // 2)
         first_room = shorter if len(first) <= len(second) else room - shorter
-        ids = [self.first, *first[:first_room], *self.between_texts, *second[: room - first_room], self.separator]
+        ids = [self.cls_id, *first[:first_room], *self.between_texts, *second[: room - first_room], self.sep_id]
         return ids, len(first) + len(second) > room
 
     def _suspects(self, tokens: Sequences) -> np.ndarray:
         """(rows,) true where a text has no token or an unknown one. Only such rows need a closer look."""
-        first_is_empty = tokens.ids[tokens.starts + 1] == self.separator
-        last_is_empty = tokens.ids[tokens.starts + tokens.lengths - 2] == self.separator
+        first_is_empty = tokens.ids[tokens.starts + 1] == self.sep_id
+        last_is_empty = tokens.ids[tokens.starts + tokens.lengths - 2] == self.sep_id
         suspects = first_is_empty | last_is_empty
-        if self.unknown is not None:
-            suspects |= tokens.count(self.unknown) > 0
+        if self.unk_id is not None:
+            suspects |= tokens.count(self.unk_id) > 0
         return suspects
 
     def _is_readable(self, text: str) -> bool:
         """Punctuation alone can be read, but not if it only stands around unknown tokens."""
         ids = self.backend.encode(text, add_special_tokens=False).ids
-        if self.unknown not in ids:
+        if self.unk_id not in ids:
             return bool(ids)
-        known = self.backend.decode([token for token in ids if token != self.unknown])
+        known = self.backend.decode([token for token in ids if token != self.unk_id])
         return any(character.isalnum() for character in known)

@@ -205,6 +205,11 @@ class ObjectiveRecipe(Budget):
     mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.15
     new_head: bool = False
 
+    @property
+    def compares_pairs(self) -> bool:
+        """Whether it reads labelled pairs. The others read single texts."""
+        return self.loss in ("cosent", "ranking")
+
 
 class Distillation(Section):
     """A trained model whose outputs are targets for this one."""

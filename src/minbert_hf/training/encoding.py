@@ -19,13 +19,13 @@ def encode_together(encoder: MinBertModel, requests: Sequence[Request]) -> list[
     first_only = np.repeat([reads_first_token_only(request.pooling) for request in requests], text_counts)
     encoded = encoder.encode(PackedInput.of(texts, encoder.config, encoder.device, first_only))
 
-    # Where each request's texts begin among all texts, and where each text's rows begin in the encoder's output.
+    # Where each request's texts begin among all texts, and where each text's vectors begin in the encoder's output.
     text_starts = np.cumsum([0, *text_counts])
-    row_starts = np.cumsum([0, *np.where(first_only, 1, texts.lengths)])
+    output_starts = np.cumsum([0, *np.where(first_only, 1, texts.lengths)])
     results = []
     for request, start, end in zip(requests, text_starts[:-1], text_starts[1:], strict=True):
         if request.pooling is None:
-            results.append(encoded.hidden[row_starts[start] : row_starts[end]])
+            results.append(encoded.hidden[output_starts[start] : output_starts[end]])
         else:
             results.append(encoder.pool(encoded, request.pooling)[start:end])
     return results

@@ -1,8 +1,9 @@
 """Which rows form each step. This follows from the recipe and the data alone, never from time or processes.
 
-A run draws rows from streams: one for each training source, and one for each objective. A pass through the encoder
-holds at most one batch of each stream, and a step is `gradient_accumulation` passes. With two streams whose budgets
-are 6 and 2 rows, and a `batch_size` of 4, the rows in each pass are:
+A run draws rows from streams: one for each training source, and one for each objective. A pass is one
+micro-batch of about `batch_size` rows through the encoder, and a step is `gradient_accumulation` passes. A `Batch` is
+one stream's share of a pass. With two streams whose budgets are 6 and 2 rows, and a `batch_size` of 4, the rows of the
+two in each pass are:
 
     proportional   (4, 0)  (0, 2)  (2, 0)
     mixed          (3, 1)  (3, 1)
@@ -59,6 +60,7 @@ class Plan(Generic[S]):
         }
         fewest = np.array([stream.fewest_rows for stream in streams])
         goes_first = np.array([stream.goes_first for stream in streams])
+        # Two phases: the streams that go first, then the rest. In each, the other phase's budgets are zero.
         phases = [budgets * members for members in (goes_first, ~goes_first) if members.any()]
         counts = np.concatenate([_rows_per_pass(phase, fewest, recipe.batch_size, recipe.sampling) for phase in phases])
         # (passes + 1, streams) how many rows have been drawn before each pass
@@ -94,7 +96,8 @@ def _whole_budgets(streams: Sequence[Stream], tokens: int | None) -> np.ndarray:
     budgets = np.array([stream.budget for stream in streams], float)
     if tokens:
         budgets *= tokens / sum(stream.budget * stream.lengths.mean() for stream in streams)
-    return budgets.round().astype(int).clip([min(stream.fewest_rows, 2) for stream in streams])
+    lowest = [min(stream.fewest_rows, 2) for stream in streams]  # one row, or two for a loss that compares rows
+    return budgets.round().astype(int).clip(lowest)
 
 
 def _shuffled_epochs(stream: Stream, budget: int, seed: int) -> np.ndarray:

@@ -62,7 +62,7 @@ class Processes:
             atexit.unregister(_disconnect)
 
     def on_main(self, work: Callable[[], T]) -> T:
-        """Run `work` in the main process alone. Every process gets its result, or its error."""
+        """Run `work` in the main process alone. Every process gets its result, or a mistake that it reports."""
         if self.count == 1:
             return work()
         result: Any = None

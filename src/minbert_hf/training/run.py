@@ -14,7 +14,7 @@ from minbert_hf.hub.push import claim_repo, push, require_token
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training.folder.continuing import continued, data_changes
 from minbert_hf.training.folder.migrations import format_1_data_changes, with_format_1_plan
-from minbert_hf.training.folder.output import LOG_FOLDER, Output
+from minbert_hf.training.folder.output import LOG_FOLDER, OutputFolder
 from minbert_hf.training.loop import Loop
 from minbert_hf.training.preparation.backbone import load_config, quiet_transformers
 from minbert_hf.training.preparation.prepare import Prepared, prepare
@@ -36,11 +36,11 @@ def train(recipe: Recipe, output_dir: str | Path, overwrite: bool = False) -> Ru
     """
     recipe = recipe.validated()
     check_license(recipe.license)
-    output = Output(Path(output_dir).expanduser(), overwrite)
+    output = OutputFolder(Path(output_dir).expanduser(), overwrite)
     with Processes(recipe.trackers, output.path / LOG_FOLDER) as processes:
         try:
             with quiet_transformers():
-                prepared = processes.on_main(lambda: _start(recipe, output, processes))
+                prepared = processes.on_main(lambda: _prepare_and_lock(recipe, output, processes))
                 record = prepared.record if prepared.record.finished else _train(prepared, recipe, output, processes)
             record = processes.on_main(lambda: _clean_up(record, output))
         finally:
@@ -50,8 +50,11 @@ def train(recipe: Recipe, output_dir: str | Path, overwrite: bool = False) -> Ru
     return record
 
 
-def _start(recipe: Recipe, output: Output, processes: Processes) -> Prepared:
-    """Report whatever is wrong, cheapest checks first. The folder is touched only when nothing is."""
+def _prepare_and_lock(recipe: Recipe, output: OutputFolder, processes: Processes) -> Prepared:
+    """Prepare the run, and lock its folder. Nothing is written there until all checks have passed.
+
+    Format 1 is that of run folders from an earlier release. A new run skips its branches.
+    """
     earlier = output.check(recipe)
     if recipe.push:
         require_token()
@@ -77,18 +80,18 @@ def _start(recipe: Recipe, output: Output, processes: Processes) -> Prepared:
     return prepared
 
 
-def _prepare_from_format_1(recipe: Recipe, earlier: RunRecord, output: Output, processes: Processes) -> Prepared:
+def _prepare_from_format_1(recipe: Recipe, earlier: RunRecord, output: OutputFolder, processes: Processes) -> Prepared:
     raw = read_sources(recipe)
-    begun = format_1_corpus(recipe, raw, load_config(recipe).all_tasks())
+    corpus = format_1_corpus(recipe, raw, load_config(recipe).all_tasks())
     if earlier.format == 1:
-        output.refuse_changed_data(format_1_data_changes(output.folder.path, earlier, recipe, begun))
-    prepared = prepare(recipe, processes.device, raw, begun)
+        output.refuse_changed_data(format_1_data_changes(output.folder.path, earlier, recipe, corpus))
+    prepared = prepare(recipe, processes.device, raw, corpus)
     if not earlier.finished and not output.folder.checkpoints.fit(prepared.network()):
         output.refuse_changed_data(["the backbone changed"])
     return prepared
 
 
-def _restated(finished: RunRecord, recipe: Recipe, output: Output) -> RunRecord:
+def _restated(finished: RunRecord, recipe: Recipe, output: OutputFolder) -> RunRecord:
     """A finished run follows a change to what its card says, such as the licence."""
     record = finished.model_copy(update={"recipe": recipe.model_dump(mode="json")})
     if not update_card(output.folder.path, finished, record):
@@ -97,7 +100,7 @@ def _restated(finished: RunRecord, recipe: Recipe, output: Output) -> RunRecord:
     return record
 
 
-def _train(prepared: Prepared, recipe: Recipe, output: Output, processes: Processes) -> RunRecord:
+def _train(prepared: Prepared, recipe: Recipe, output: OutputFolder, processes: Processes) -> RunRecord:
     loop = Loop(prepared, recipe, output.folder, processes)
     with output.noting_logs(prepared.record) if processes.is_main else nullcontext():
         processes.accelerator.init_trackers("minbert")
@@ -111,7 +114,7 @@ def _train(prepared: Prepared, recipe: Recipe, output: Output, processes: Proces
     return record
 
 
-def _clean_up(record: RunRecord, output: Output) -> RunRecord:
+def _clean_up(record: RunRecord, output: OutputFolder) -> RunRecord:
     output.folder.remove_checkpoints(record)
     output.complete_replacement()
     return record

@@ -39,6 +39,7 @@ class Shard:
             return outputs
         owned = torch.as_tensor(self.owned, device=outputs.device)
         own = outputs.new_zeros(len(self.all_rows), *outputs.shape[1:]).index_copy(0, owned, outputs[: len(owned)])
+        # An all-gather, as the sum of tensors that are zero outside their own rows. Only `own` keeps its gradient.
         others = self.processes.sum(own.detach()) - own.detach()
         return own + others
 

@@ -80,11 +80,12 @@ class Stepper:
         self._update(step)
 
     def _begin(self, state: State, passes: list[list[LossBatch]]) -> _Step:
-        # Seeded by the step, dropout and masks need no state in a checkpoint. Dropout differs by process.
+        # The seeds follow from the step's number, so a checkpoint needs no random state. Dropout's differs by process.
         seed = [self.recipe.seed, state.step]
         own_seed = np.random.SeedSequence([*seed, 1 + self.processes.rank])
         torch.manual_seed(int(own_seed.generate_state(1)[0]))
-        if not self.network.training or not self.model.training:  # scoring has switched dropout off
+        # Scoring puts only the model into evaluation mode, and not the network around it.
+        if not self.network.training or not self.model.training:
             self.network.train()
         follow_schedule(self.optimizer, state.step, self.recipe.optimizer)
         rows = Counter[str]()
@@ -125,7 +126,10 @@ class Stepper:
         return results
 
     def _weight(self, batch: LossBatch, loss: Tensor, step: _Step) -> float:
-        """The factor of a batch's mean `loss` in the step's total, by the recipe's `loss_weights`."""
+        """The factor of a batch's mean `loss` in the step's total, by the recipe's `loss_weights`.
+
+        Under `balanced`, this also adds the loss to its task's running mean in the state.
+        """
         name = batch.stream.loss_name
         rule = self.recipe.loss_weights
         averaged_over = step.rows.total() if rule == "rows" else step.rows[name]

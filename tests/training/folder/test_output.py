@@ -130,4 +130,4 @@ def test_a_folder_of_other_files_or_of_a_live_run_is_refused(fit, tmp_path):
     with pytest.raises(MinBertError, match="not a writable folder"):
         fit(output="recipe.yaml/run")
     with FileLock(tmp_path / "run/.lock"), pytest.raises(MinBertError, match="Another run"):
-        fit()
+        fit("tasks.sentiment.train=absent.csv")  # refused before any data is read

@@ -24,7 +24,7 @@ REPLACEMENT_FOLDER = ".replacement"
 START_AGAIN = "Choose another `output_dir`, or pass `overwrite=True` to replace that run."
 
 
-class Output:
+class OutputFolder:
     """The folder at `path`, whose run is replaced if `overwrite` is set. Only the main process may use it."""
 
     def __init__(self, path: Path, overwrite: bool) -> None:
@@ -47,6 +47,9 @@ class Output:
         models = [recipe.backbone, *([recipe.distillation.teacher] if recipe.distillation else [])]
         if any(Path(name).resolve() == self.path.resolve() for name in models):
             raise MinBertError(f"{self.path} is a model that this run starts from. Choose another `output_dir`.")
+        if (self.path / LOCK_FILE).exists() and not self.lock.is_locked:  # refuse now, and not after a long preparation
+            self._acquire()
+            self.lock.release()
         earlier = self.final.record()
         waiting = self.replacement.record()
         if not earlier and any(path.name != LOCK_FILE and not is_staging(path) for path in self.path.glob("*")):
@@ -69,13 +72,9 @@ class Output:
     def take(self, recipe: Recipe, expected: RunRecord | None) -> None:
         """Become the folder's only writer. `expected` is what `check` returned for the `recipe`."""
         self.path.mkdir(parents=True, exist_ok=True)
-        busy = MinBertError(f"Another run is writing to {self.path}.")
-        try:
-            self.lock.acquire()
-        except Timeout:
-            raise busy from None
+        self._acquire()
         if self.check(recipe) != expected:
-            raise busy
+            raise MinBertError(f"Another run has written to {self.path} while this one was being prepared.")
         self.final.remove_abandoned_files()
         self.replacement.remove_abandoned_files()
         if self.overwrite:
@@ -106,6 +105,12 @@ class Output:
             if not (waiting and waiting.finished):
                 self._discard_replacement()
         self.lock.release()
+
+    def _acquire(self) -> None:
+        try:
+            self.lock.acquire()
+        except Timeout:
+            raise MinBertError(f"Another run is writing to {self.path}.") from None
 
     def _discard_replacement(self) -> None:
         if waiting := self.replacement.record():

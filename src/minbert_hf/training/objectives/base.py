@@ -24,7 +24,10 @@ class Request:
 
 
 class Objective(ABC):
-    """A loss on the rows of one stream. It never calls the encoder itself."""
+    """A loss on the rows of one stream. It never calls the encoder itself.
+
+    Each source of a task has a `Supervised` one. The entries under a recipe's `objectives` are the others.
+    """
 
     fewest_rows: ClassVar[int] = 1  # that a batch needs to be useful
 

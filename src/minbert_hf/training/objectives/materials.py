@@ -23,7 +23,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Materials:
-    """In each method, `name` is that of the stream or the objective which asks, for messages."""
+    """What the builders of objectives need.
+
+    In each method, `name` is that of the stream or the objective which asks, for messages.
+    """
 
     recipe: Recipe
     corpus: Corpus
@@ -31,7 +34,7 @@ class Materials:
     tokenizer: PreTrainedTokenizerBase
     row_tokenizer: RowTokenizer
 
-    def tokens(self, name: str, rows: list[Row]) -> Sequences:
+    def tokenize_and_report(self, name: str, rows: list[Row]) -> Sequences:
         """The tokens of `rows`, with a notice of how many were cut."""
         if not rows:
             raise MinBertError(f"The objective {name!r} has no rows to train on.")
@@ -56,7 +59,7 @@ class Materials:
         rows: list[Row] = list(dict.fromkeys((text,) for part in parts for row in part.examples.rows for text in row))
         safe = self.corpus.guard.safe(fingerprints(rows))
         logger.info(f"{name}: {len(safe):,} texts; dropped {len(rows) - len(safe):,} that a dev or test split holds.")
-        texts, _ = self.tokens(name, [rows[index] for index in safe]).distinct()
+        texts, _ = self.tokenize_and_report(name, [rows[index] for index in safe]).distinct()
         return texts
 
     def graded_pairs(self, name: str, tasks: Sequence[str] | None) -> tuple[list[Row], np.ndarray]:
@@ -74,5 +77,5 @@ class Materials:
 
     def distinct_halves(self, name: str, pairs: list[Row]) -> tuple[Sequences, np.ndarray]:
         """Each distinct text of the `pairs` once, and (pairs, 2) indices into those."""
-        texts, indices = self.tokens(name, [(text,) for pair in pairs for text in pair]).distinct()
+        texts, indices = self.tokenize_and_report(name, [(text,) for pair in pairs for text in pair]).distinct()
         return texts, indices.reshape(-1, 2)

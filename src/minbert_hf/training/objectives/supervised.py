@@ -78,7 +78,7 @@ class Supervised(Objective):
 def build_supervised(part: TrainingSet, materials: Materials) -> Supervised:
     """The objective for the rows of one training set, `part`."""
     spec = materials.recipe.tasks[part.task.name]
-    tokens = materials.tokens(part.name, part.examples.rows)
+    tokens = materials.tokenize_and_report(part.name, part.examples.rows)
     swapped = None
     if spec.swap_pairs:
         swapped, _ = materials.tokenize([row[::-1] for row in part.examples.rows])

@@ -103,8 +103,7 @@ def freeze(model: MinBertForMultitask, recipe: Recipe) -> bool:
     if isinstance(frozen, int):
         for layer in layers[:frozen]:
             layer.requires_grad_(False)
-    # Their gradients are rounding noise, which Adam would magnify into differences between otherwise equal runs.
-    for parameter in model.bert.parameters_without_effect():
+    for parameter in model.bert.parameters_without_effect():  # Adam would magnify the noise in their gradients
         parameter.requires_grad_(False)
     return False
 

@@ -11,16 +11,18 @@ from transformers import PreTrainedTokenizerBase
 from minbert_hf.data.corpus import Corpus, build_corpus
 from minbert_hf.data.examples import Examples
 from minbert_hf.data.fingerprints import fingerprints
-from minbert_hf.data.kinds import classes_by_task
+from minbert_hf.data.kinds import classes_by_task, targets_of
 from minbert_hf.data.migrations import Format1Corpus
 from minbert_hf.data.seen import SeenRows
 from minbert_hf.data.sources import RawSources, read_sources, without_placeholders
 from minbert_hf.evaluation.record import RUN_FORMAT, RunRecord, read_seen
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.modeling import MinBertForMultitask, encoder_inputs
+from minbert_hf.model.tasks import Task
 from minbert_hf.model.tokenization import RowTokenizer
 from minbert_hf.recipes.publishing import is_local_model
 from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.recipes.sections import ObjectiveRecipe
 from minbert_hf.storage.model_folder import model_digest
 from minbert_hf.training.cached_encoder import CachedEncoder, VectorCache
 from minbert_hf.training.objectives.distillation import TeacherTargets
@@ -29,13 +31,15 @@ from minbert_hf.training.plan import Plan
 from minbert_hf.training.precision import choose_dtype
 from minbert_hf.training.preparation.backbone import freeze, load_config, load_model
 from minbert_hf.training.preparation.readability import answerable, require_readable_sources
-from minbert_hf.training.preparation.streams import LossStream, TaskSource, objective_stream, task_source
+from minbert_hf.training.preparation.streams import LossStream, TaskStream, build_objective_stream, build_task_stream
 from minbert_hf.training.preparation.teacher import Teacher
 from minbert_hf.training.validation import chosen_metric
 
 logger = logging.getLogger(__name__)
 
-DrawnRows = list[tuple[TaskSource, np.ndarray]]  # each training source, with the rows of it that the plan ever draws
+DrawnRows = list[
+    tuple[TaskStream, np.ndarray]
+]  # each training task_stream, with the rows of it that the plan ever draws
 
 
 @dataclass
@@ -58,7 +62,7 @@ class Prepared:
 
 
 def prepare(
-    recipe: Recipe, device: torch.device, raw: RawSources | None = None, begun: Format1Corpus | None = None
+    recipe: Recipe, device: torch.device, raw: RawSources | None = None, format_1: Format1Corpus | None = None
 ) -> Prepared:
     """Read and check the data, load the model, and plan the steps.
 
@@ -66,28 +70,28 @@ def prepare(
         recipe: What to train.
         device: Where a teacher and a frozen encoder compute.
         raw: The recipe's rows, if they have been read.
-        begun: The earlier corpus, if this run began in format 1.
+        format_1: Only for a run that an earlier release began: its corpus under that release's rules.
     """
     raw = raw or read_sources(recipe)
     config = load_config(recipe)
     raw = without_placeholders(recipe, raw, config.all_tasks())
-    if begun:
-        corpus = build_corpus(recipe, raw, begun.tasks, begun.training_rows)
+    if format_1:
+        corpus = build_corpus(recipe, raw, format_1.tasks, format_1.training_rows)
     else:
         corpus = build_corpus(recipe, raw, config.all_tasks())
     for task in corpus.tasks.values():
         chosen_metric(task, recipe)  # so that a wrong one is reported now
 
-    model, tokenizer = load_model(recipe, config, corpus.tasks, began_in_format_1=begun is not None)
+    model, tokenizer = load_model(recipe, config, corpus.tasks, began_in_format_1=format_1 is not None)
     is_frozen = freeze(model, recipe)
     row_tokenizer = RowTokenizer(tokenizer, model.config.max_tokens)
     require_readable_sources(row_tokenizer, raw)
 
     materials = Materials(recipe, corpus, model, tokenizer, row_tokenizer)
-    sources = [task_source(part, materials) for part in corpus.training]
-    objectives = [objective_stream(name, spec, materials) for name, spec in recipe.objectives.items()]
-    plan = Plan([*(source.stream for source in sources), *objectives], recipe)
-    drawn = [(source, np.unique(plan.orders[source.stream])) for source in sources]
+    task_streams = [build_task_stream(part, materials) for part in corpus.training]
+    auxiliary_streams = [build_objective_stream(name, spec, materials) for name, spec in recipe.objectives.items()]
+    plan = Plan([*(task_stream.stream for task_stream in task_streams), *auxiliary_streams], recipe)
+    drawn = [(task_stream, np.unique(plan.orders[task_stream.stream])) for task_stream in task_streams]
     teacher_digest = _add_teacher_targets(recipe, drawn, device)
     return Prepared(
         model=model,
@@ -95,8 +99,8 @@ def prepare(
         plan=plan,
         dev=_dev_rows(recipe, corpus, row_tokenizer),
         train_samples=_train_samples(recipe, drawn),
-        record=_new_record(recipe, corpus, plan, teacher_digest, started_in_format=1 if begun else RUN_FORMAT),
-        seen=_seen(recipe, drawn).with_rows(fingerprints(begun.training_rows if begun else [])),
+        record=_new_record(recipe, corpus, plan, teacher_digest, started_in_format=1 if format_1 else RUN_FORMAT),
+        seen=_seen(recipe, drawn).with_rows(fingerprints(format_1.training_rows if format_1 else [])),
         vector_cache=_encode_once(model, drawn, device) if is_frozen else None,
     )
 
@@ -104,23 +108,23 @@ def prepare(
 def _add_teacher_targets(recipe: Recipe, drawn: DrawnRows, device: torch.device) -> str | None:
     """Give the teacher's outputs to the objectives that it teaches. Returns the teacher's digest."""
     taught = []
-    for source, rows in drawn:
-        part = source.training_set
+    for task_stream, rows in drawn:
+        part = task_stream.training_set
         if part.task.name in recipe.taught_tasks():
-            taught.append((source, rows))
+            taught.append((task_stream, rows))
         elif not part.source.labelled:
             raise MinBertError(f"tasks.{part.name} has no labels, so it needs a teacher under `distillation`.")
     spec = recipe.distillation
     if spec is None:
         return None
     teacher = Teacher(spec.teacher, device, choose_dtype(recipe.precision, device))
-    for source, _ in taught:
-        teacher.check(source.training_set.task)
-    for source, rows in taught:
-        part = source.training_set
+    for task_stream, _ in taught:
+        teacher.check(task_stream.training_set.task)
+    for task_stream, rows in taught:
+        part = task_stream.training_set
         logits = np.full((len(part.examples), part.task.output.size), np.nan, np.float32)
         logits[rows] = teacher.logits(part.task, part.examples[rows].rows)
-        source.objective.teacher = TeacherTargets(logits, spec.weight, spec.temperature)
+        task_stream.objective.teacher = TeacherTargets(logits, spec.weight, spec.temperature)
     return teacher.digest
 
 
@@ -128,8 +132,8 @@ def _encode_once(model: MinBertForMultitask, drawn: DrawnRows, device: torch.dev
     """Done now, in a fixed order, so that a continued run gets the same vectors to the last bit."""
     logger.info(f"The frozen encoder reads {sum(len(rows) for _, rows in drawn):,} training rows once.")
     encoder = CachedEncoder(model.to(device), cache={})
-    for source, rows in drawn:
-        objective = source.objective
+    for task_stream, rows in drawn:
+        objective = task_stream.objective
         for tokens in (objective.tokens, objective.swapped):
             if tokens is not None:
                 encoder.vectors(encoder_inputs(objective.task, tokens[rows], model.config), objective.task.pooling)
@@ -147,8 +151,8 @@ def _dev_rows(recipe: Recipe, corpus: Corpus, row_tokenizer: RowTokenizer) -> di
 
 def _train_samples(recipe: Recipe, drawn: DrawnRows) -> dict[str, Examples]:
     samples = {}
-    for source, rows in drawn:
-        part = source.training_set
+    for task_stream, rows in drawn:
+        part = task_stream.training_set
         if recipe.evaluation.train_rows and part.key == "train" and part.source.labelled:
             samples[part.task.name] = part.examples[rows].sample(recipe.evaluation.train_rows, recipe.seed)
     return samples
@@ -156,13 +160,19 @@ def _train_samples(recipe: Recipe, drawn: DrawnRows) -> dict[str, Examples]:
 
 def _seen(recipe: Recipe, drawn: DrawnRows) -> SeenRows:
     """The rows that the plan draws, all rows of a task that an objective reads, and those that the backbone saw."""
-    read_whole = {task for objective in recipe.objectives.values() for task in objective.tasks or recipe.tasks}
     parts = []
-    for source, rows in drawn:
-        part = source.training_set
-        parts.append(part.fingerprints if part.task.name in read_whole else part.fingerprints[rows])
+    for task_stream, rows in drawn:
+        part = task_stream.training_set
+        is_read_whole = any(_reads(objective, part.task) for objective in recipe.objectives.values())
+        parts.append(part.fingerprints if is_read_whole else part.fingerprints[rows])
     inherited = read_seen(recipe.backbone) or SeenRows()
     return inherited.with_rows(np.concatenate(parts))
+
+
+def _reads(objective: ObjectiveRecipe, task: Task) -> bool:
+    if objective.tasks:
+        return task.name in objective.tasks
+    return not objective.compares_pairs or (task.pair and targets_of(task).grades_pairs)
 
 
 def _new_record(

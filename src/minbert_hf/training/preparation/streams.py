@@ -33,7 +33,7 @@ class LossStream(Stream):
 
 
 @dataclass(frozen=True)
-class TaskSource:
+class TaskStream:
     """A training set with its stream. This stays in the main process, so the texts are never sent to the others."""
 
     training_set: TrainingSet
@@ -41,7 +41,7 @@ class TaskSource:
     stream: LossStream
 
 
-def task_source(part: TrainingSet, materials: Materials) -> TaskSource:
+def build_task_stream(part: TrainingSet, materials: Materials) -> TaskStream:
     """The objective and the stream for one training set, `part`."""
     objective = build_supervised(part, materials)
     stream = LossStream(
@@ -52,10 +52,10 @@ def task_source(part: TrainingSet, materials: Materials) -> TaskSource:
         loss_name=part.task.name,
         weight=materials.recipe.tasks[part.task.name].weight,
     )
-    return TaskSource(part, objective, stream)
+    return TaskStream(part, objective, stream)
 
 
-def objective_stream(name: str, spec: ObjectiveRecipe, materials: Materials) -> LossStream:
+def build_objective_stream(name: str, spec: ObjectiveRecipe, materials: Materials) -> LossStream:
     """The stream for the entry `name` under a recipe's `objectives`, which is `spec`."""
     objective = BUILDERS[spec.loss](name, spec, materials)
     return LossStream(
