@@ -19,7 +19,7 @@ os.environ |= {"CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "true"}
 import pytest  # noqa: E402
 import torch  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
-from support import tiny  # noqa: E402
+from support import tickets, tiny  # noqa: E402
 from transformers import AutoModel, pipeline  # noqa: E402
 
 import minbert_hf  # noqa: E402
@@ -114,6 +114,39 @@ def models(tmp_path_factory, backbones):
         folders[name] = home / "my.model-v1.0"
         minbert_hf.train(recipe, folders[name])
     return folders
+
+
+@pytest.fixture(scope="session")
+def ticket_models(tmp_path_factory, backbones):
+    """By architecture, a trained folder with a task of each kind. Its data lies beside it."""
+    folders = {}
+    for kind, backbone in backbones.items():
+        home = tmp_path_factory.mktemp(f"tickets-{kind}")
+        settings = {"epochs": 12, "freeze": "nothing", "dropout": 0, "optimizer": {"lr": 1e-2}}
+        recipe = minbert_hf.Recipe.load(
+            tickets.save_recipe(home, backbone, 160, **settings), ["tasks.size.pooling=mean"]
+        )
+        folders[kind] = home / "model"
+        minbert_hf.train(recipe, folders[kind])
+    return folders
+
+
+@pytest.fixture(params=["bert", "roberta"])
+def ticket_model(request, ticket_models):
+    return ticket_models[request.param]
+
+
+@pytest.fixture
+def encoder_calls(monkeypatch):
+    """The number of sequences in each pass through an encoder."""
+    calls, encode = [], minbert_hf.MinBertModel.encode
+
+    def counted(self, batch, *others):
+        calls.append(len(batch.packing.outputs.sizes))
+        return encode(self, batch, *others)
+
+    monkeypatch.setattr(minbert_hf.MinBertModel, "encode", counted)
+    return calls
 
 
 @pytest.fixture

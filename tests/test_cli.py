@@ -163,7 +163,7 @@ def test_evaluate_reports_on_scores(minbert, model, tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("predict MODEL TABLE", "Choose a task with --task: sentiment, paraphrase, similarity"),
+        ("predict MODEL TABLE --task sentiment --task similarity", "Ask for them apart"),
         ("predict MODEL TABLE --task mood", "no task 'mood'"),
         ("predict MODEL absent.csv --task sentiment", "absent.csv does not exist"),
         ("predict MODEL TABLE --task similarity", "Its columns are: 'id', 'Text', 'label', 'note'"),

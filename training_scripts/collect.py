@@ -35,7 +35,7 @@ def collect(run: Path, output: Annotated[Path, Option(help="Such as model_cards/
             test = recipe.tasks[name].test
             if recipe.data_dir and test and test.course_file:
                 rows, answers = recipe.data_dir / test.course_file, staging / "test-predictions" / f"{slug}.csv"
-                cli.predict(str(run), str(rows), name, answers, leaderboard=True)
+                cli.predict(str(run), str(rows), [name], answers, leaderboard=True)
 
 
 if __name__ == "__main__":

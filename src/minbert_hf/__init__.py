@@ -3,13 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, AutoTokenizer, TokenizersBackend
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+    TokenizersBackend,
+)
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from minbert_hf.model.backends import BACKENDS
 from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.errors import MinBertError
-from minbert_hf.model.modeling import MinBertForMultitask, MinBertModel
+from minbert_hf.model.modeling import MinBertForMultitask, MinBertForTokenClassification, MinBertModel
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
 from minbert_hf.serving.onnx_backend import OnnxBackend
@@ -18,6 +25,7 @@ from minbert_hf.serving.pipeline import MultitaskPipeline
 AutoConfig.register(MinBertConfig.model_type, MinBertConfig, exist_ok=True)
 AutoModel.register(MinBertConfig, MinBertModel, exist_ok=True)
 AutoModelForSequenceClassification.register(MinBertConfig, MinBertForMultitask, exist_ok=True)
+AutoModelForTokenClassification.register(MinBertConfig, MinBertForTokenClassification, exist_ok=True)
 AutoTokenizer.register(MinBertConfig, TokenizersBackend, exist_ok=True)
 PIPELINE_REGISTRY.register_pipeline("minbert", MultitaskPipeline, AutoModelForSequenceClassification, type="text")
 BACKENDS["onnx"] = OnnxBackend
@@ -32,6 +40,7 @@ __all__ = [
     "MinBertConfig",
     "MinBertError",
     "MinBertForMultitask",
+    "MinBertForTokenClassification",
     "MinBertModel",
     "Predictor",
     "Recipe",

@@ -1,6 +1,5 @@
 """The `minbert` command. Results go to standard output; progress and messages go to standard error."""
 
-import json
 import logging
 import shlex
 import sys
@@ -12,14 +11,14 @@ import typer
 from typer import Argument, Option
 
 import minbert_hf
-from minbert_hf.console import is_main_process, new_app, print_outcome, reworded, run_app, summary_in_words
+from minbert_hf.console import is_main_process, new_app, print_outcome, print_summaries, reworded, run_app
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
-from minbert_hf.model.tasks import Task
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Columns
 from minbert_hf.serving import files
 from minbert_hf.serving import leaderboard as leaderboards
+from minbert_hf.serving.choosing import tasks_to_predict, tasks_to_score
 from minbert_hf.serving.input_rows import InputRows
 from minbert_hf.tables.sources import open_input
 from minbert_hf.tables.writers import TABLE_SUFFIXES, check_output
@@ -32,7 +31,7 @@ InputFile = Annotated[
     str,
     Argument(help="CSV, TSV, JSON (Lines), Parquet, xlsx or plain lines; - for stdin; or hub:ORG/NAME[/SUBSET]:SPLIT."),
 ]
-TaskName = Annotated[str | None, Option("--task", help="Needed if the model has several tasks.")]
+TaskNames = Annotated[list[str] | None, Option("--task", help="May be repeated. By default, all that fit the file.")]
 TextColumn = Annotated[str | None, Option(help="The column of the text, or of a pair's first text.")]
 PairColumn = Annotated[str | None, Option(help="The column of a pair's second text.")]
 Encoding = Annotated[str, Option(help="The file's text encoding.")]
@@ -54,6 +53,7 @@ TABLE_FLAGS = {
     "`columns.id`": "--id-column",
     "`encoding`": "--encoding",
     "`sheet`": "--sheet",
+    "`task`": "--task",
     "`header: false`": "--no-header",
     "`range`": "--range",
 }
@@ -104,8 +104,10 @@ def train(
 def evaluate(
     model: Model,
     file: InputFile,
-    task: TaskName = None,
-    as_json: Annotated[bool, Option("--json", help="Print the scores as one JSON object.")] = False,
+    task: TaskNames = None,
+    as_json: Annotated[
+        bool, Option("--json", help="Print the scores as one JSON object; of several tasks, by task.")
+    ] = False,
     report: Annotated[
         Path | None, Option(help="A folder for plots, the worst errors and confidence intervals.")
     ] = None,
@@ -121,23 +123,27 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Score a model on a labelled file."""
+    from minbert_hf.cards.names import slugs
     from minbert_hf.evaluation.caveats import caveat_for_table
     from minbert_hf.evaluation.record import RunRecord, read_seen
-    from minbert_hf.evaluation.report import ERRORS_FILE, Evaluation
+    from minbert_hf.evaluation.report import ERRORS_FILE, evaluate_table
 
-    if report:
-        check_output(report / ERRORS_FILE, file, TABLE_SUFFIXES)
     columns = Columns(text=text_column, text_pair=pair_column, label=label_column)
     with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         predictor = Predictor.from_pretrained(model, device)
         seen = read_seen(model)
-        evaluation = Evaluation.of(predictor, _task(predictor, task), table, columns, scale)
+        evaluations = evaluate_table(predictor, tasks_to_score(predictor, task, table, columns), table, columns, scale)
     if caveat := caveat_for_table(predictor.config, RunRecord.read(Path(model)), file):
         logger.info(caveat)
-    summary = evaluation.summary(seen)
-    print(json.dumps(summary) if as_json else summary_in_words(summary))
+    if not task and len(evaluations) == 1 < len(predictor.tasks):
+        logger.info(f"Scoring: {next(iter(evaluations))}")
+    summaries = {name: evaluation.summary(seen) for name, evaluation in evaluations.items()}
+    print_summaries(summaries, as_json)
     if report:
-        evaluation.write_report(summary, report)
+        for name, slug in slugs(evaluations).items():
+            folder = report if len(evaluations) == 1 else report / slug
+            check_output(folder / ERRORS_FILE, file, TABLE_SUFFIXES)
+            evaluations[name].write_report(summaries[name], folder)
 
 
 @app.command()
@@ -145,9 +151,9 @@ def evaluate(
 def predict(
     model: Model,
     file: InputFile,
-    task: TaskName = None,
+    task: TaskNames = None,
     output: Annotated[
-        Path | None, Option(help="A .jsonl, .csv, .tsv or .parquet file; keeps the input's columns.")
+        Path | None, Option(help="A .jsonl, .csv, .tsv, .parquet or .xlsx file; keeps the input's columns.")
     ] = None,
     leaderboard: Annotated[bool, Option("--leaderboard", help="Write CS224N's `id , prediction` lines.")] = False,
     top_k: Annotated[int | None, Option(min=1, help="Give the probabilities of only this many classes.")] = None,
@@ -165,14 +171,16 @@ def predict(
     columns = Columns(text=text_column, text_pair=pair_column, id=id_column)
     with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         predictor = Predictor.from_pretrained(model, device)
-        spec = _task(predictor, task)
-        rows = InputRows.check(table, columns, spec.pair)
+        tasks = tasks_to_predict(predictor, task, table, columns)
+        if not task and len(predictor.tasks) > 1:
+            logger.info(f"Answering: {', '.join(one.name for one in tasks)}")
+        rows = InputRows.check(table, columns, tasks[0].pair)
         if leaderboard:
-            leaderboards.write_leaderboard(predictor, spec, rows, output)
+            leaderboards.write_leaderboard(predictor, tasks, rows, output)
         elif output:
-            files.write_predictions(predictor, spec, rows, output, top_k)
+            files.write_predictions(predictor, tasks, rows, output, top_k)
         else:
-            files.print_predictions(predictor, spec, rows, sys.stdout, top_k)
+            files.print_predictions(predictor, tasks, rows, sys.stdout, top_k)
 
 
 @app.command()
@@ -249,12 +257,6 @@ def _retry_advice(model: str | Path, repo: str, public: bool, exports: bool) -> 
     if exports:
         command.append("--exports")
     return {CAN_BE_REPEATED: f"The model is unchanged. To try again: {shlex.join(command)}"}
-
-
-def _task(predictor: Predictor, name: str | None) -> Task:
-    if name is None and len(predictor.tasks) > 1:
-        raise MinBertError(f"Choose a task with --task: {', '.join(predictor.tasks)}.")
-    return predictor.task(name)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -76,14 +76,34 @@ def is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def summary_in_words(summary: Mapping[str, Any]) -> str:
-    """What `minbert evaluate` prints of its `summary`."""
-    scores = _listed({name: value for name, value in summary.items() if name not in ("seen", "unseen")})
+def print_summaries(summaries: Mapping[str, Mapping[str, Any]], as_json: bool) -> None:
+    """Print the `summaries` of `minbert evaluate`, which are by task: in words, or `as_json`."""
+    first, *others = summaries.values()
+    if as_json:
+        print(json.dumps(summaries if others else first))
+        return
+    for name, summary in summaries.items():
+        print(f"{name}: {_summary_in_words(summary)}" if others else _summary_in_words(summary))
+
+
+def _summary_in_words(summary: Mapping[str, Any]) -> str:
+    scores = _listed({name: value for name, value in summary.items() if name not in ("seen", "unseen", "by_label")})
+    if "by_label" in summary:
+        scores += "\n" + _table_by_label(summary["by_label"])
     if "seen" not in summary:
         return f"{scores}\nOnly a run's own folder can tell whether the model was trained on these rows."
     if not summary["seen"]:
         return f"{scores}\nThe run trained on none of these rows."
     return f"{scores}\nThe run trained on {summary['seen']:,} of these rows. The rest: {_listed(summary['unseen'])}"
+
+
+def _table_by_label(by_label: Mapping[str, Mapping[str, float]]) -> str:
+    width = max(map(len, ["label", *by_label]))
+    lines = [f"  {'label':{width}}  precision  recall     f1  support"]
+    for label, scores in by_label.items():
+        numbers = "{precision:9.3f}  {recall:6.3f}  {f1:5.3f}  {support:7,}".format(**scores)
+        lines.append(f"  {label:{width}}  {numbers}")
+    return "\n".join(lines)
 
 
 def print_outcome(record: "RunRecord", folder: Path) -> None:
@@ -131,5 +151,5 @@ def _next_command(task: Task, folder: Path) -> str:
     # The user may have called us by a path into a virtual environment that is not active.
     if Path(sys.argv[0]).stem == "minbert" and not shutil.which("minbert"):
         program = sys.argv[0]
-    command = shlex.join([program, "predict", str(folder), "-", "--task", task.name])
+    command = shlex.join([program, "predict", str(folder), "-"])
     return f"echo {shlex.quote(json.dumps(row))} | {command}"

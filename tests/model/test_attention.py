@@ -18,7 +18,7 @@ def test_the_layers_never_read_a_value_from_the_device(backbones):
     encoder = MinBertModel.from_pretrained(backbones["bert"]).train().to("meta")
     texts = Sequences.from_lists([[2] * length for length in (3, 40, 17)])
     for pooling in ("cls", "mean"):
-        vectors = encoder.vectors(texts, pooling)
+        vectors = encoder.vectors(texts, [pooling])[0]
         vectors.sum().backward()
         assert vectors.shape == (3, tiny.SIZES["hidden_size"])
 
@@ -40,4 +40,4 @@ def test_dropout_in_attention_is_left_to_no_kernel_but_cudas(backbones, monkeypa
     """The meta device stands in for Apple's, whose kernel raises when no input needs a gradient."""
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", lambda *_: pytest.fail("it would raise"))
     encoder = MinBertModel.from_pretrained(backbones["bert"]).train().requires_grad_(False).to("meta")
-    assert encoder.vectors(Sequences.from_lists([[2, 5, 3]]), "mean").shape == (1, tiny.SIZES["hidden_size"])
+    assert encoder.vectors(Sequences.from_lists([[2, 5, 3]]), ["mean"])[0].shape == (1, tiny.SIZES["hidden_size"])

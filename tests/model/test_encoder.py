@@ -94,9 +94,9 @@ def test_packed_paths_equal_the_padded_one(pair, lengths):
     mask = batch["attention_mask"].bool()
     plain = model(batch["input_ids"], mask)
     rows = Sequences(batch["input_ids"][mask].numpy(), np.array(lengths))
-    close(model.vectors(rows, "cls"), plain.last_hidden_state[:, 0])
-    close(model.vectors(rows, "pooler"), plain.pooler_output)
-    close(model.vectors(rows, "mean"), plain.last_hidden_state.sum(1) / mask.sum(1, keepdim=True))
+    close(model.vectors(rows, ["cls"])[0], plain.last_hidden_state[:, 0])
+    close(model.vectors(rows, ["pooler"])[0], plain.pooler_output)
+    close(model.vectors(rows, ["mean"])[0], plain.last_hidden_state.sum(1) / mask.sum(1, keepdim=True))
 
 
 def test_attention_with_dropout_follows_the_same_formula(backbone):

@@ -39,10 +39,10 @@ def test_the_last_layer_computes_just_the_wanted_rows(encoder, rows):
 
 def test_grids_that_are_split_to_fit_the_cache_give_the_same_vectors(encoder, monkeypatch):
     texts = Sequences(np.random.default_rng(0).integers(5, 100, 200), np.full(5, 40))
-    whole = encoder.vectors(texts, "mean")
+    whole = encoder.vectors(texts, ["mean"])[0]
     monkeypatch.setattr(packing, "CPU_GRID_SCORES", 2 * 40**2)
     assert PackedInput.of(texts, encoder.config, CPU).packing.layout.keys.shapes == [(2, 40), (2, 40), (1, 40)]
-    torch.testing.assert_close(encoder.vectors(texts, "mean"), whole)
+    torch.testing.assert_close(encoder.vectors(texts, ["mean"])[0], whole)
 
 
 def test_the_worked_example_of_packing_is_true():

@@ -12,13 +12,13 @@ ROWS = np.arange(6)
 
 
 def stream(stepper, name):
-    return next(stream for stream in stepper.plan.streams if stream.name == name).objective
+    return next(stream for stream in stepper.plan.streams if stream.name == name).losses[0].objective
 
 
 def loss_of(stepper, name, rows=ROWS, seed=0):
     shard = Shard(rows, np.arange(len(rows)), stepper.processes)
     request = stream(stepper, name).request(stepper.model, shard, np.random.default_rng(seed))
-    return request.loss(stepper._encode([request])[0])
+    return request.loss(stepper._encode([[request]])[0])
 
 
 def training_rows(task):

@@ -10,7 +10,7 @@ from itertools import combinations
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import tiny
+from support import tickets, tiny
 from support.workers import run_training
 
 from minbert_hf import Recipe, train
@@ -28,6 +28,7 @@ FEATURES = {
     "pcgrad": ["optimizer.pcgrad=true"],
     "accumulation": ["gradient_accumulation=2"],
     "shared": [f"tasks.{task}={{train: HOME/shared.csv, dev: null}}" for task in ("sentiment", "animal")],
+    "tags_and_spans": ["max_length=24", *(f"tasks.{task}.train=HOME/tickets.jsonl" for task in ("topics", "things"))],
 }
 
 
@@ -64,6 +65,7 @@ CASES = covering_cases()
 def overrides(case, models, tmp_path):
     rows = [[text, mood, "cat" in text] for text, mood in tiny.corpus(60, seed=8)["sentiment"][1:]]
     tiny.write_csv(tmp_path / "shared.csv", [["text", "sentiment", "animal"], *rows])
+    tickets.write_lines(tmp_path / "tickets.jsonl", tickets.with_gaps(tickets.rows(40, seed=3, most_words=30)))
     chosen = [override for feature in case for override in FEATURES.get(feature, [f"sampling={feature}"])]
     return [one.replace("TEACHER", str(models["roberta"])).replace("HOME", str(tmp_path)) for one in chosen]
 
@@ -78,10 +80,10 @@ def gradients(monkeypatch):
     """By the name of a loss: for each of its batches, whether it gave a gradient."""
     found, weight, taught = defaultdict(list), Stepper._weight, TeacherTargets.losses
 
-    def note_batch(self, batch, loss, *others):
+    def note_batch(self, term, *others):
         trained = [parameter for parameter in self.parameters if parameter.requires_grad]
-        found[batch.stream.loss_name].append(has_gradient(loss, trained))
-        return weight(self, batch, loss, *others)
+        found[term.loss.name].append(has_gradient(term.value, trained))
+        return weight(self, term, *others)
 
     def note_teacher(self, task, logits, *others):
         losses = taught(self, task, logits, *others)

@@ -71,7 +71,9 @@ class Cards:
         metadata = {"library_name": "transformers", "tags": ["minbert", "multitask", "sentence-transformers"], **widget}
         metrics = {name: result.metrics for name, result in self.results.items()}
         recipe_yaml = for_publication(self.recipe).to_yaml() if self.recipe else None
-        return self._render("model.md", metadata, metrics, plots=self._plots(), recipe_yaml=recipe_yaml)
+        auto_classes = sorted({card_text_of(task).auto_class for task in self.tasks})
+        values = {"plots": self._plots(), "recipe_yaml": recipe_yaml, "auto_classes": auto_classes}
+        return self._render("model.md", metadata, metrics, **values)
 
     def classifier(self, task: Task) -> ModelCard:
         """The card of the stock export of one `task`."""
@@ -152,7 +154,7 @@ class Cards:
             "base_model": None if is_local_model(self.recipe.backbone) else self.recipe.backbone,
             "datasets": sorted(datasets) or None,
             "license": self.recipe.license,
-            "eval_results": eval_results(metrics, self.recipe) or None,
+            "eval_results": eval_results(metrics, self.predictor.tasks, self.recipe) or None,
             "model_name": "minBERT" if metrics else None,
         }
 

@@ -1,11 +1,12 @@
 """What a card says of each kind of task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, assert_never
+from typing import Any, ClassVar, assert_never
 
 from minbert_hf.cards import markup
-from minbert_hf.model.kinds import Answer, Classification, Regression
+from minbert_hf.model.kinds import Answer, Classification, Multilabel, Regression, Spans
 from minbert_hf.model.tasks import Task
 
 LISTED_CLASSES = 30
@@ -15,16 +16,24 @@ WIDGET_CLASSES = 5
 class CardText(ABC):
     """The words and the code for one task."""
 
+    pipeline: ClassVar[str] = "text-classification"  # the stock one, and the Hub's tag for it
+    pipeline_options: ClassVar[str] = ", truncation=True"  # in a call to it
+    auto_class: ClassVar[str] = "AutoModelForSequenceClassification"
     answer_code: ClassVar[str]  # Python that reads the answer from the `logits` of a transformers `model`
-    serving_note: ClassVar[str]  # what someone who serves the stock export must know
+    serving_note: ClassVar[str] = ""  # what someone who serves the stock export must know
 
     @abstractmethod
     def answer(self) -> str:
         """What the task answers with, in Markdown."""
 
     @abstractmethod
-    def widget_scores(self, answer: Answer) -> list[tuple[str, float]]:
-        """The bars that the Hub's widget shows for an `answer`."""
+    def widget_output(self, answer: Answer) -> list[dict[str, Any]] | None:
+        """What the Hub's widget shows for an `answer`; None if there is nothing to show."""
+
+
+def bars(scores: Iterable[tuple[str, float]]) -> list[dict[str, Any]]:
+    """Named `scores` as the output of a widget."""
+    return [{"label": label, "score": round(score, 4)} for label, score in scores]
 
 
 @dataclass(frozen=True)
@@ -34,16 +43,55 @@ class ClassificationText(CardText):
     output: Classification
 
     answer_code = "model.config.id2label[logits.argmax().item()]"
-    serving_note = ""
 
     def answer(self) -> str:
-        names = [markup.text(label) for label in self.output.labels[:LISTED_CLASSES]]
-        if self.output.size > LISTED_CLASSES:
-            names.append("...")
-        return f"one of {self.output.size:,} classes: {', '.join(names)}"
+        return f"one of {self.output.size:,} classes: {_listed(self.output.labels)}"
 
-    def widget_scores(self, answer: Answer) -> list[tuple[str, float]]:
-        return sorted(answer["probabilities"].items(), key=lambda item: -item[1])[:WIDGET_CLASSES]
+    def widget_output(self, answer: Answer) -> list[dict[str, Any]]:
+        return _likeliest(answer)
+
+
+@dataclass(frozen=True)
+class MultilabelText(CardText):
+    """Names the labels."""
+
+    output: Multilabel
+
+    pipeline_options = ", truncation=True, top_k=None"
+    answer_code = "dict(zip(model.config.id2label.values(), logits[0].sigmoid().tolist()))"
+    serving_note = (
+        "A text has a label if its probability reaches that label's entry under `thresholds` in `config.json`, or 0.5 "
+        "if it has none."
+    )
+
+    def answer(self) -> str:
+        return f"any of {self.output.size:,} labels: {_listed(self.output.labels)}"
+
+    def widget_output(self, answer: Answer) -> list[dict[str, Any]]:
+        return _likeliest(answer)
+
+
+@dataclass(frozen=True)
+class SpanText(CardText):
+    """Names the entity types."""
+
+    output: Spans
+
+    pipeline = "token-classification"
+    auto_class = "AutoModelForTokenClassification"
+    answer_code = "[model.config.id2label[tag] for tag in logits[0].argmax(1).tolist()]"
+    serving_note = "The pipeline cuts a long text to the model's length, unless it is given a `stride`."
+
+    @property
+    def pipeline_options(self) -> str:  # type: ignore[override]
+        return f', aggregation_strategy="{"first" if self.output.whole_words else "simple"}"'
+
+    def answer(self) -> str:
+        return f"spans of {len(self.output.labels):,} types: {_listed(self.output.labels)}"
+
+    def widget_output(self, answer: Answer) -> list[dict[str, Any]] | None:
+        # The Hub stores only scored labels, so each span becomes a bar.
+        return bars((f"{span['text']} ({span['label']})", span["score"]) for span in answer["spans"]) or None
 
 
 @dataclass(frozen=True)
@@ -62,8 +110,8 @@ class RegressionText(CardText):
     def answer(self) -> str:
         return f"a score from {self.output.low:g} to {self.output.high:g}"
 
-    def widget_scores(self, answer: Answer) -> list[tuple[str, float]]:
-        return [(self.task_name, answer["score"])]
+    def widget_output(self, answer: Answer) -> list[dict[str, Any]]:
+        return bars([(self.task_name, answer["score"])])
 
 
 def card_text_of(task: Task) -> CardText:
@@ -71,7 +119,20 @@ def card_text_of(task: Task) -> CardText:
     match task.output:
         case Classification():
             return ClassificationText(task.output)
+        case Multilabel():
+            return MultilabelText(task.output)
+        case Spans():
+            return SpanText(task.output)
         case Regression():
             return RegressionText(task.output, task.name)
         case _:
             assert_never(task.output)
+
+
+def _listed(labels: list[str]) -> str:
+    names = [markup.text(label) for label in labels[:LISTED_CLASSES]]
+    return ", ".join(names if len(labels) <= LISTED_CLASSES else [*names, "..."])
+
+
+def _likeliest(answer: Answer) -> list[dict[str, Any]]:
+    return bars(sorted(answer["probabilities"].items(), key=lambda item: -item[1])[:WIDGET_CLASSES])

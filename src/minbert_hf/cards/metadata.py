@@ -5,7 +5,7 @@ from typing import Any
 
 from huggingface_hub import EvalResult
 
-from minbert_hf.cards.kinds import card_text_of
+from minbert_hf.cards.kinds import bars, card_text_of
 from minbert_hf.cards.names import slugs
 from minbert_hf.evaluation import embeddings
 from minbert_hf.evaluation.metrics import Metrics
@@ -18,13 +18,14 @@ from minbert_hf.recipes.recipe import Recipe
 
 def classification_widget(predictor: Predictor, task: Task) -> dict[str, Any]:
     """The examples of a one-text `task`, with the real answers of `predictor`."""
+    about = card_text_of(task)
     texts = task.shown_examples()
-    examples = [
-        {"text": text, "output": _bars(card_text_of(task).widget_scores(answer))}
-        for text, answer in zip(texts, predictor.predict(task.name, texts), strict=True)
-        if "problem" not in answer
-    ]
-    return {"pipeline_tag": "text-classification", "widget": examples}
+    examples = []
+    for text, answer in zip(texts, predictor.predict(task.name, texts), strict=True):
+        if "problem" not in answer:
+            output = about.widget_output(answer)
+            examples.append({"text": text, "output": output} if output else {"text": text})
+    return {"pipeline_tag": about.pipeline, "widget": examples}
 
 
 def similarity_widget(predictor: Predictor, sentences: Sequence[str]) -> dict[str, Any]:
@@ -32,15 +33,17 @@ def similarity_widget(predictor: Predictor, sentences: Sequence[str]) -> dict[st
     source, *others = sentences
     vectors = predictor.embed(sentences, normalize=True)
     cosines = (vectors[1:] @ vectors[0]).tolist()
-    example = {"source_sentence": source, "sentences": others, "output": _bars(list(zip(others, cosines, strict=True)))}
+    example = {"source_sentence": source, "sentences": others, "output": bars(zip(others, cosines, strict=True))}
     return {"pipeline_tag": "sentence-similarity", "widget": [example]}
 
 
-def eval_results(metrics: Mapping[str, Metrics], recipe: Recipe) -> list[EvalResult]:
-    """An entry for each of the dev `metrics` that a run of `recipe` got, which are by task."""
+def eval_results(metrics: Mapping[str, Metrics], tasks: Mapping[str, Task], recipe: Recipe) -> list[EvalResult]:
+    """An entry for each of the dev `metrics` that a run of `recipe` got. They are by the names of the `tasks`."""
     return [
         EvalResult(
-            task_type="sentence-similarity" if name.startswith(embeddings.PREFIX) else "text-classification",
+            task_type="sentence-similarity"
+            if name.startswith(embeddings.PREFIX)
+            else card_text_of(tasks[task]).pipeline,
             task_name=task,
             **_dev_dataset(recipe, task, slug),
             metric_type=name,
@@ -59,7 +62,3 @@ def _dev_dataset(recipe: Recipe, task: str, slug: str) -> dict[str, Any]:
     if dev and course.resolved(dev, recipe).hub:
         return name | {"dataset_type": dev.hub, "dataset_config": dev.subset, "dataset_split": dev.hub_split("dev")}
     return name | {"dataset_type": slug, "dataset_split": "validation"}
-
-
-def _bars(scores: list[tuple[str, float]]) -> list[dict[str, Any]]:
-    return [{"label": label, "score": round(score, 4)} for label, score in scores]

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from pydantic import BaseModel
 
 from minbert_hf.data.examples import Examples
@@ -73,7 +72,7 @@ def build_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task], tra
     dev = {name: (parsed.dev | held_out)[name] for name in recipe.tasks}
     summaries = {}
     for name, spec in recipe.tasks.items():
-        _check_dev(parsed.tasks[name], dev[name])
+        _check_dev(parsed.tasks[name], len(dev[name]) if (spec.dev or spec.train).labelled else 0)
         unlabelled = len(raw[name]["dev"].unlabelled) if spec.dev else 0
         summaries[f"{name}.dev"] = _summary(recipe, name, "dev", spec.dev, dev[name], unlabelled=unlabelled)
 
@@ -102,8 +101,7 @@ def _report(safe: TrainingSet, leaked: int, table: str) -> None:
     logger.info(f"{safe.name}: {rows:,} rows; dropped {leaked:,} that also occur in a dev or test split.")
 
 
-def _check_dev(task: Task, dev: Examples) -> None:
-    labelled = np.isfinite(dev.labels).sum()
+def _check_dev(task: Task, labelled: int) -> None:
     if labelled < targets_of(task).fewest_dev_rows:
         raise MinBertError(f"Task {task.name!r} has too few labelled dev rows to be scored ({labelled}).")
 

@@ -1,20 +1,17 @@
 """Complete a task from its recipe, the backbone's head of the same name, and its rows."""
 
 import json
-import logging
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 from minbert_hf.data.examples import RawExamples
+from minbert_hf.data.finding import Finder
 from minbert_hf.data.kinds import targets_of
-from minbert_hf.data.labels import MAY_MEAN_MISSING, find_classes, is_no_then_yes
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.tasks import Task
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import TaskRecipe
-
-logger = logging.getLogger(__name__)
 
 
 def describe_task(name: str, recipe: Recipe, raw: Mapping[str, RawExamples], known: Task | None) -> Task:
@@ -29,10 +26,10 @@ def describe_task(name: str, recipe: Recipe, raw: Mapping[str, RawExamples], kno
     spec = recipe.tasks[name]
     values: dict[str, Any] = asdict(known) if known else {}
     values |= {"name": name, "pair": raw["train"].pair} | spec.stated_fields()
-    # A task that states nothing of its answers is a classification, whose classes are those in its rows.
-    if not values.get("labels") and not values.get("range") and values.get("kind") in (None, "classification"):
-        values |= _classes_in_rows(spec, raw)
-        logger.info(f"{name}: found {len(values['labels']):,} classes: {', '.join(values['labels']):.200}")
+    finder = _finder(name, spec, raw)
+    if not values.get("kind"):
+        values["kind"] = "regression" if values.get("range") else finder.kind(values.get("labels"))
+    values |= finder.missing_fields(values["kind"], values)
     task = Task(**values)
     if known and _head_shape(task) != _head_shape(known):
         raise MinBertError(
@@ -43,16 +40,15 @@ def describe_task(name: str, recipe: Recipe, raw: Mapping[str, RawExamples], kno
     return task
 
 
-def _classes_in_rows(spec: TaskRecipe, raw: Mapping[str, RawExamples]) -> dict[str, Any]:
-    """The task's `labels`, and whether their order means something."""
-    labelled = {key: source for key, source in spec.training_sources().items() if source.labelled}
-    if list(labelled) == ["train"] and raw["train"].class_names and not spec.train.classes:
-        return {"labels": raw["train"].class_names}
-    cells = [cell for key, source in labelled.items() if not source.classes for cell in raw[key].named_cells()]
-    labels = find_classes([*cells, *_mapped_classes(spec)], raw["train"].table)
-    for name in sorted(set(labels) & set(MAY_MEAN_MISSING)):
-        logger.warning(f"{raw['train'].table}: {name!r} is taken as a class. If it means no label, empty those cells.")
-    return {"labels": labels, "numbered": is_no_then_yes(labels)}
+def _finder(name: str, spec: TaskRecipe, raw: Mapping[str, RawExamples]) -> Finder:
+    own = [key for key, source in spec.sources().items() if source.labelled and not source.classes and not source.range]
+    return Finder(
+        task=name,
+        training=[raw[key] for key in spec.training_sources() if key in own],
+        dev=[raw["dev"]] if "dev" in own else [],
+        mapped=_mapped_classes(spec),
+        table=raw["train"].table,
+    )
 
 
 def _mapped_classes(spec: TaskRecipe) -> list[str]:
@@ -63,7 +59,7 @@ def _mapped_classes(spec: TaskRecipe) -> list[str]:
 
 def _head_shape(task: Task) -> str:
     """As JSON, in which a stored list equals a tuple."""
-    return json.dumps(asdict(replace(task, dropout=None, examples=())))
+    return json.dumps(asdict(replace(task, dropout=None, examples=(), thresholds=None, whole_words=None)))
 
 
 def _check_options(task: Task, spec: TaskRecipe) -> None:
@@ -85,7 +81,7 @@ def _check_class_order(task: Task, recipe: Recipe) -> None:
     """Some settings take the second of two classes as "yes", which the alphabet must not decide."""
     spec = recipe.tasks[task.name]
     classes = targets_of(task).classes
-    if len(classes) != 2 or task.numbered or spec.labels:
+    if len(classes) != 2 or not targets_of(task).grades_pairs or task.numbered or spec.labels:
         return
     on_pairs = [objective for objective in recipe.objectives.values() if objective.compares_pairs]
     shapes_embeddings = task.pair and any(task.name in (objective.tasks or recipe.tasks) for objective in on_pairs)

@@ -3,20 +3,27 @@
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from minbert_hf.data.labels import Parser, class_key, is_placeholder
+from minbert_hf.data.labels import Parser, class_key, is_placeholder, parse_label, with_class_names
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.texts import Row
 from minbert_hf.recipes.sections import Columns
 from minbert_hf.tables.columns import ColumnFinder
-from minbert_hf.tables.table import Table, is_blank
+from minbert_hf.tables.table import Record, Table, is_blank
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# In a column that says whether a row has one label.
+YES = ("1", "true", "yes", "y", "x")
+NO = ("0", "false", "no", "n")
 
 
 @dataclass(frozen=True)
@@ -24,7 +31,7 @@ class Examples:
     """Rows with checked labels. An array of indices picks some."""
 
     rows: list[Row]
-    labels: np.ndarray  # (rows,) class numbers or scores; NaN where there is none
+    labels: np.ndarray  # by row, in the form that the `Targets` of their kind describe
     line_numbers: np.ndarray  # (rows,) in their file
 
     def __len__(self) -> int:
@@ -45,7 +52,8 @@ class Examples:
 
     def digest(self) -> str:
         """A hash of the rows and labels. Run folders store it, so a change to it is a new format."""
-        return hashlib.sha256(json.dumps(self.rows).encode() + self.labels.tobytes()).hexdigest()
+        labels = json.dumps(self.labels.tolist()).encode() if self.labels.dtype == object else self.labels.tobytes()
+        return hashlib.sha256(json.dumps(self.rows).encode() + labels).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -60,9 +68,14 @@ class RawExamples:
     cells: list[Any] = field(default_factory=list)
     line_numbers: list[int] = field(default_factory=list)
     unlabelled: list[Row] = field(default_factory=list)
+    # What spans may point into, by line number.
+    unstripped: dict[int, str] = field(default_factory=dict)  # the texts that had spaces around them
+    words: dict[int, list[str]] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, table: Table, columns: Columns, pair: bool | None, task: str | None) -> Self:
+    def read(
+        cls, table: Table, columns: Columns, pair: bool | None, task: str | None, indicators: Sequence[str] = ()
+    ) -> Self:
         """Read all rows.
 
         Args:
@@ -70,40 +83,51 @@ class RawExamples:
             columns: The names that the user gave.
             pair: Whether a row has two texts. With None, the table decides.
             task: The name of the task whose labels are wanted. With None, only texts are read.
+            indicators: The labels of a multi-label task, each of which may have a 0/1 column.
         """
         if not table.columns:
             return cls(table.name, table.unit, bool(pair))
         finder = ColumnFinder(table, columns)
         text_columns = finder.texts(pair)
-        label_column = None if task is None else finder.label(task, text_columns)
-        class_names = None if label_column is None else table.class_names.get(label_column)
+        words_column = finder.words(text_columns)
+        cell_of, class_names = _label_reader(finder, text_columns, task, indicators)
+
         raw = cls(table.name, table.unit, len(text_columns) == 2, class_names)
         skipped = []
         for record in table.records():
-            number, cells = record
+            number = record[0]
             texts = table.texts(record, text_columns)
-            cell = None if label_column is None else cells[label_column]
-            if label_column is not None and (is_blank(cell) or (class_names and cell == -1)):
+            cell = cell_of(record)
+            if task is not None and (is_blank(cell) or (class_names and cell == -1)):
                 raw.unlabelled.append(texts)
                 skipped.append(number)
-            elif isinstance(cell, list | dict):
-                raise MinBertError(f"{table.location(number)}: expected one label, but found {cell!r:.60}.")
-            else:
-                raw.rows.append(texts)
-                raw.cells.append(cell)
-                raw.line_numbers.append(number)
+                continue
+            raw.rows.append(texts)
+            raw.cells.append(cell)
+            raw.line_numbers.append(number)
+            if (whole := table.whole_text(record, text_columns[0])) != texts[0]:
+                raw.unstripped[number] = whole
+            if (words := table.words(record, words_column)) is not None:
+                raw.words[number] = words
         if skipped:
-            logger.warning(f"{table.name}: skipped {len(skipped):,} without a label ({listed(table.unit, skipped)}).")
+            lines = listed(table.unit, skipped)
+            logger.warning(f"{table.name}: skipped {len(skipped):,} without a label ({lines}) for {task}.")
         return raw
+
+    def location(self, index: int) -> str:
+        """The row at `index` in a message, such as "reviews.csv, line 7"."""
+        return f"{self.table}, {self.unit} {self.line_numbers[index]}"
 
     def without_placeholders(self, classes: Sequence[str]) -> Self:
         """Take a cell such as `#N/A` or `NaN` as no label, unless it names one of `classes`."""
         real = {class_key(name) for name in classes}
-        missing = {cell for cell in set(self.cells) if is_placeholder(cell) and class_key(cell) not in real}
+        texts = {cell for cell in self.cells if isinstance(cell, str)}
+        missing = {cell for cell in texts if is_placeholder(cell) and class_key(cell) not in real}
         if not missing:
             return self
-        kept = [index for index, cell in enumerate(self.cells) if cell not in missing]
-        skipped = [index for index, cell in enumerate(self.cells) if cell in missing]
+        is_missing = np.array([isinstance(cell, str) and cell in missing for cell in self.cells])
+        kept = np.flatnonzero(~is_missing).tolist()
+        skipped = np.flatnonzero(is_missing).tolist()
         lines = listed(self.unit, [self.line_numbers[index] for index in skipped])
         logger.warning(
             f"{self.table}: skipped {len(skipped):,} without a label ({lines}), as they hold "
@@ -119,25 +143,67 @@ class RawExamples:
 
     def named_cells(self) -> list[Any]:
         """The cells, with a dataset's class numbers replaced by its names for them."""
-        return [self.class_names[cell] for cell in self.cells] if self.class_names else self.cells
+        if not self.class_names:
+            return self.cells
+        return self.map_cells(lambda index: with_class_names(self.cells[index], self.class_names or []))
+
+    def require_single_labels(self) -> None:
+        """Refuse a cell that holds a list or an object."""
+        for index, cell in enumerate(self.cells):
+            if isinstance(cell, list | dict):
+                raise MinBertError(f"{self.location(index)}: expected one label, but found {cell!r:.60}.")
 
     def parsed(self, parse: Parser, by_name: bool = False) -> Examples:
-        """The examples with the numbers that `parse` gives. With `by_name`, it reads the `named_cells`."""
+        """The examples with the one number that `parse` gives for each. With `by_name`, it reads the `named_cells`."""
+        self.require_single_labels()
         cells = self.named_cells() if by_name else self.cells
         values: dict[Any, float] = {None: np.nan}
-        for number, cell in zip(self.line_numbers, cells, strict=True):
-            if cell not in values:
-                values[cell] = self._parse_cell(parse, cell, number)
-        labels = np.array([values[cell] for cell in cells], np.float64)
+
+        def number_of(index: int) -> float:
+            if cells[index] not in values:
+                values[cells[index]] = parse_label(parse, cells[index])
+            return values[cells[index]]
+
+        return self.with_labels(np.array(self.map_cells(number_of), np.float64))
+
+    def with_labels(self, labels: np.ndarray) -> Examples:
+        """These rows with their checked `labels`."""
         return Examples(self.rows, labels, np.array(self.line_numbers, int))
 
-    def _parse_cell(self, parse: Parser, cell: Any, number: int) -> float:
-        try:
-            return parse(cell)
-        except MinBertError:
-            raise
-        except ValueError as error:
-            raise MinBertError(f"{self.table}, {self.unit} {number}: the label {cell!r:.60} {error}") from None
+    def map_cells(self, read: Callable[[int], T]) -> list[T]:
+        """What `read` gives for the index of each row. A `ValueError` from it is reported with the row's line."""
+        results = []
+        for index in range(len(self.cells)):
+            try:
+                results.append(read(index))
+            except MinBertError:
+                raise
+            except ValueError as error:
+                raise MinBertError(f"{self.location(index)}: {error}") from None
+        return results
+
+
+def _label_reader(
+    finder: ColumnFinder, text_columns: Sequence[int], task: str | None, indicators: Sequence[str]
+) -> tuple[Callable[[Record], Any], list[str] | None]:
+    """A function that gives a record's label cell, and the table's own names for the class numbers in it."""
+    if task is None:
+        return lambda record: None, None
+    if columns := finder.indicators(task, indicators):
+        return partial(_indicated, finder.table, dict(zip(indicators, columns, strict=True))), None
+    column = finder.label(task, text_columns)
+    return lambda record: record[1][column], finder.table.class_names.get(column)
+
+
+def _indicated(table: Table, columns: dict[str, int], record: Record) -> list[str] | None:
+    """The labels whose `columns` say yes; None if all are empty."""
+    number, cells = record
+    marks = {label: cells[column] for label, column in columns.items()}
+    marks = {label: mark for label, mark in marks.items() if not is_blank(mark) and not is_placeholder(mark)}
+    for label, mark in marks.items():
+        if class_key(mark) not in YES + NO:
+            raise MinBertError(f"{table.location(number)}: the column {label!r} holds {mark!r:.60}, and not 0 or 1.")
+    return [label for label, mark in marks.items() if class_key(mark) in YES] if marks else None
 
 
 def listed(unit: str, numbers: Sequence[int]) -> str:

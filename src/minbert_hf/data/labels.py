@@ -6,6 +6,7 @@ from typing import Any
 
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.kinds import MAX_CLASSES
+from minbert_hf.tables.cells import as_list
 from minbert_hf.tables.table import NUMBER
 
 WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0{1,2}", re.ASCII)
@@ -13,6 +14,7 @@ COULD_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}", re.ASCII)
 # From spreadsheets in several languages, from pandas and from databases.
 PLACEHOLDER = re.compile(r"(?i:#?N/A|-?NaN|<NA>)|NaT|NULL|\\N|#N[AV]|#N/[DB]|#[A-ZÀ-ÞА-Я¡¿/0]+[!?]")
 MAY_MEAN_MISSING = ("NA", "None", "null")  # these are also real class names
+TYPE_KEYS = ("label", "type", "entity", "entity_group", "tag", "labels")  # for the label in a span's object
 NO_THEN_YES = {("0", "1"), ("false", "true"), ("no", "yes"), ("negative", "positive"), ("different", "same")}
 # A spreadsheet turns each of these into the other.
 BOOLEAN_SYNONYMS = [{"0": "false", "1": "true"}, {"false": "0", "true": "1"}]
@@ -37,25 +39,42 @@ def class_key(cell: Any) -> str:
     return class_name(cell).casefold()
 
 
-def find_classes(cells: Iterable[Any], table: str) -> list[str]:
-    """The classes in the `cells` of a `table`: sorted, or as "no" then "yes", and each in its first spelling."""
+def with_class_names(cell: Any, names: Sequence[str]) -> Any:
+    """A dataset's `cell`, with its `names` in place of class numbers: alone, in a list, or as a span's label."""
+    if (items := as_list(cell)) is not None:
+        return [with_class_names(item, names) for item in items]
+    if isinstance(cell, dict):
+        return cell | {key: with_class_names(cell[key], names) for key in cell.keys() & set(TYPE_KEYS)}
+    if cell is None:
+        return None
+    number = class_name(cell)
+    if not number.isdecimal() or int(number) >= len(names):
+        raise ValueError(f"{cell!r:.60} is not the number of one of the dataset's {len(names)} classes.")
+    return names[int(number)]
+
+
+def distinct_names(cells: Iterable[Any], table: str) -> list[str]:
+    """The classes in the `cells` of a `table`, each in its first spelling: sorted by name, or by value."""
     spellings: dict[str, str] = {}
     for cell in dict.fromkeys(cells):
         spellings.setdefault(class_key(cell), class_name(cell))
     names = list(spellings.values())
     if len(names) > MAX_CLASSES:
         raise MinBertError(f"{table} has {len(names):,} different labels; the limit is {MAX_CLASSES:,} classes.")
+    return sorted(names, key=as_number if are_numbers(names) else str.casefold)
+
+
+def find_classes(cells: Iterable[Any], table: str) -> list[str]:
+    """The classes of a classification: the `distinct_names` in the `cells` of a `table`, with "no" before "yes"."""
+    names = distinct_names(cells, table)
     if len(names) < 2:
         raise MinBertError(f"{table} needs at least two different labels, but has {names}.")
-    if not all(NUMBER.fullmatch(name) for name in names):
-        names.sort(key=str.casefold)
-        return names[::-1] if is_no_then_yes(names[::-1]) else names
-    if fractions := [name for name in names if not _number(name).is_integer()]:
-        raise MinBertError(
-            f"{table} has labels such as {fractions[0]}. Give the task a `range` if they are scores, "
-            "or list them under `labels` if they are classes."
-        )
-    return sorted(names, key=_number)
+    return names[::-1] if is_no_then_yes(names[::-1]) else names
+
+
+def are_numbers(names: Iterable[str]) -> bool:
+    """Whether each of the `names` is a number."""
+    return all(NUMBER.fullmatch(name) for name in names)
 
 
 def is_no_then_yes(labels: Sequence[str]) -> bool:
@@ -64,6 +83,16 @@ def is_no_then_yes(labels: Sequence[str]) -> bool:
         return False
     first, second = map(class_key, labels)
     return (first, second) in NO_THEN_YES or bool(re.fullmatch(rf"no[tn]?[ _-]{re.escape(second)}", first))
+
+
+def parse_label(parse: Parser, cell: Any) -> float:
+    """What `parse` gives for a `cell`. Its error becomes a whole sentence."""
+    try:
+        return parse(cell)
+    except MinBertError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"the label {cell!r:.60} {error}") from None
 
 
 def class_parser(labels: Sequence[str], numbered: bool) -> Parser:
@@ -94,7 +123,7 @@ def score_parser(scale: Sequence[float], target: Sequence[float]) -> Parser:
         text = str(cell).strip()
         if not NUMBER.fullmatch(text):
             raise ValueError("is not a number.")
-        readings = [_number(text)]
+        readings = [as_number(text)]
         if COULD_BE_THOUSANDS.fullmatch(text):
             readings.append(float(text.replace(",", "")))
         scores = [score for score in readings if low - slack <= score <= high + slack]
@@ -109,5 +138,6 @@ def score_parser(scale: Sequence[float], target: Sequence[float]) -> Parser:
     return parse
 
 
-def _number(text: str) -> float:
+def as_number(text: str) -> float:
+    """The value of a `text` that matches `NUMBER`."""
     return float(text.replace(",", "."))

@@ -36,6 +36,10 @@ def format_1_fingerprints(rows: Sequence[Row]) -> np.ndarray:
 
 def format_1_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> Format1Corpus:
     """What `build_corpus` gave for these arguments. `raw` must still hold cells such as `#N/A`, which were classes."""
+    recipe = recipe.model_copy(update={"tasks": dict(recipe.tasks)})
+    for name, spec in recipe.tasks.items():
+        if name not in known and not spec.range:  # there was no other kind to find
+            recipe.tasks[name] = spec.model_copy(update={"kind": "classification"})
     parsed = parse_sources(recipe, raw, known)
     training = {part.name: part.examples for part in parsed.training}
     dev = dict(parsed.dev)
@@ -59,7 +63,7 @@ def format_1_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) 
 
 
 def _dev_rows(examples: Examples, task: Task, fraction: float, seed: int) -> np.ndarray:
-    order = in_label_order(examples, seed)
+    order = in_label_order(task, examples, seed)
     if targets_of(task).classes:  # the first row of each class stayed in training
         order = order[1:][np.diff(examples.labels[order]) == 0]
     return np.sort(evenly(order, max(2, round(fraction * len(examples)))))

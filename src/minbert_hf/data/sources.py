@@ -1,6 +1,8 @@
 """Read every source that a recipe names, and check its labels against its task."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from minbert_hf.data.describe import describe_task
 from minbert_hf.data.examples import Examples, RawExamples
 from minbert_hf.data.fingerprints import fingerprints
-from minbert_hf.data.kinds import NO_CLASS, targets_of
+from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.labels import class_name, class_parser
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tasks import Task
@@ -19,6 +21,7 @@ from minbert_hf.recipes.sections import Columns, Source
 from minbert_hf.tables.files import open_table
 from minbert_hf.tables.hub_datasets import HubDatasetError
 from minbert_hf.tables.sources import open_source
+from minbert_hf.tables.table import Table
 
 RawSources = dict[str, dict[str, RawExamples]]  # by task, then by `train`, `extra.NAME`, `dev` or `test`
 
@@ -44,9 +47,9 @@ class TrainingSet:
 
     def classes_with_rows(self) -> set[int]:
         """The numbers of the task's classes that these rows teach."""
-        numbers = np.setdiff1d(targets_of(self.task).class_numbers(self.examples.labels), [NO_CLASS])
+        _, numbers = targets_of(self.task).occurrences(self.examples.labels)
         if self.class_sets is not None:
-            numbers = np.flatnonzero(self.class_sets[numbers].any(0))
+            numbers = np.flatnonzero(self.class_sets[np.unique(numbers)].any(0))
         return set(numbers.tolist())
 
 
@@ -61,17 +64,20 @@ class ParsedSources:
 
 def read_sources(recipe: Recipe) -> RawSources:
     """The rows of every source of `recipe`. Unreadable files are reported together."""
+    sources = {name: course.sources_to_read(recipe, name) for name in recipe.tasks}
+    tables = _Tables([(source, _role(key)) for own in sources.values() for key, source in own.items()], recipe.encoding)
     raw: RawSources = {name: {} for name in recipe.tasks}
     problems = []
-    for name, task in recipe.tasks.items():
-        pair = task.pair  # if it is not stated, the first source decides
-        for key, source in course.sources_to_read(recipe, name).items():
-            role = key.partition(".")[0]
-            wanted_labels = name if source.labelled and role != "test" else None
+    for name, spec in recipe.tasks.items():
+        pair = spec.pair  # if it is not stated, the first source decides
+        indicators = spec.labels if spec.kind == "multilabel" else None
+        for key, source in sources[name].items():
+            wanted_labels = name if source.labelled and key != "test" else None
             try:
-                with open_source(source, role, recipe.encoding) as table:
-                    raw[name][key] = RawExamples.read(table, source.columns, pair, wanted_labels)
-                pair = raw[name][key].pair
+                with tables.open(source, _role(key)) as table:
+                    rows = RawExamples.read(table, source.columns, pair, wanted_labels, indicators or ())
+                raw[name][key] = replace(rows, class_names=source.class_names or rows.class_names)
+                pair = rows.pair
             except HubDatasetError:
                 raise  # every other source would wait for the Hub too
             except MinBertError as error:
@@ -79,6 +85,31 @@ def read_sources(recipe: Recipe) -> RawSources:
     if problems:
         raise MinBertError(" ".join(dict.fromkeys(problems)))
     return raw
+
+
+def _role(key: str) -> str:
+    return key.partition(".")[0]
+
+
+class _Tables:
+    """Opens the `sources`, each with its role. A table that several of them name is read once, and kept."""
+
+    def __init__(self, sources: list[tuple[Source, str]], encoding: str) -> None:
+        self.readers = Counter(source.rows_key(role) for source, role in sources)
+        self.encoding = encoding
+        self.kept: dict[Hashable, Table] = {}
+
+    @contextmanager
+    def open(self, source: Source, role: str) -> Iterator[Table]:
+        key = source.rows_key(role)
+        if self.readers[key] == 1:
+            with open_source(source, role, self.encoding) as table:
+                yield table
+            return
+        if key not in self.kept:
+            with open_source(source, role, self.encoding) as table:
+                self.kept[key] = replace(table, records=list(table.records()).copy)
+        yield self.kept[key]
 
 
 def without_placeholders(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> RawSources:

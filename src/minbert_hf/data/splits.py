@@ -16,6 +16,7 @@ from minbert_hf.data.examples import Examples
 from minbert_hf.data.fingerprints import fingerprints, no_fingerprints
 from minbert_hf.data.kinds import NO_CLASS, targets_of
 from minbert_hf.data.sources import TrainingSet
+from minbert_hf.model.tasks import Task
 
 FEWEST_DEV_ROWS = 2
 
@@ -47,9 +48,10 @@ def hold_out(
     return {part.task.name: part.examples[np.flatnonzero(np.isin(part.fingerprints, split.held))] for part in choosers}
 
 
-def in_label_order(examples: Examples, seed: int) -> np.ndarray:
-    """The indices of `examples` by label, and shuffled by `seed` within each. An even pick from these is stratified."""
-    return np.lexsort((np.random.default_rng(seed).random(len(examples)), examples.labels))
+def in_label_order(task: Task, examples: Examples, seed: int) -> np.ndarray:
+    """The indices of a `task`'s `examples` by label, shuffled by `seed` within each. An even pick is stratified."""
+    shuffled = np.random.default_rng(seed).random(len(examples))
+    return np.lexsort((shuffled, targets_of(task).strata(examples.labels)))
 
 
 def evenly(order: np.ndarray, count: int) -> np.ndarray:
@@ -72,12 +74,14 @@ class _Split:
 
     def protect_classes(self, part: TrainingSet, guarded: np.ndarray) -> None:
         """Keep one row for training of each class that has none yet."""
-        classes = targets_of(part.task).class_numbers(part.examples.labels)
-        usable = (classes != NO_CLASS) & ~np.isin(part.fingerprints, guarded)
-        is_kept = np.isin(part.fingerprints, self.trained) | np.isin(part.fingerprints, self.protected)
-        is_wanted = usable & ~np.isin(classes, classes[usable & is_kept])
-        order = in_label_order(part.examples, self.seed)
-        self.protected = np.union1d(self.protected, part.fingerprints[_first_of_each(order[is_wanted[order]], classes)])
+        rows, classes = targets_of(part.task).occurrences(part.examples.labels)
+        texts = part.fingerprints[rows]
+        usable = ~np.isin(texts, guarded)
+        is_kept = np.isin(texts, self.trained) | np.isin(texts, self.protected)
+        wanted = np.flatnonzero(usable & ~np.isin(classes, classes[usable & is_kept]))
+        ranks = np.argsort(in_label_order(part.task, part.examples, self.seed))
+        wanted = wanted[np.argsort(ranks[rows[wanted]], kind="stable")]
+        self.protected = np.union1d(self.protected, texts[_first_of_each(wanted, classes)])
 
     def leave_for_training(self, part: TrainingSet) -> None:
         self.decided = np.union1d(self.decided, part.fingerprints)
@@ -93,7 +97,7 @@ class _Split:
         is_candidate[first_rows[copies <= max(share, np.median(copies))]] = True
         is_candidate &= ~np.isin(part.fingerprints, self.trained) & ~self._touches(part, self.protected)
         is_costly = self._touches(part, np.setdiff1d(self.decided, self.held))  # to another task's training
-        order = in_label_order(part.examples, self.seed)
+        order = in_label_order(part.task, part.examples, self.seed)
 
         def open_rows() -> np.ndarray:
             return order[(is_candidate & ~np.isin(part.fingerprints, self.held))[order]]

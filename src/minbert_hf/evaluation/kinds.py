@@ -1,81 +1,98 @@
 """How each kind of task is scored, and how its errors are shown."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
-from typing import Any, assert_never
+from typing import Any, ClassVar, assert_never
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.metrics import confusion_matrix
 
-from minbert_hf.evaluation import metrics
+from minbert_hf.evaluation import counts, metrics
 from minbert_hf.evaluation.metrics import Formula, Metrics
+from minbert_hf.evaluation.threshold import label_thresholds
 from minbert_hf.model.errors import MinBertError
-from minbert_hf.model.kinds import Classification, Regression
+from minbert_hf.model.kinds import Classification, Multilabel, Regression, Spans
+from minbert_hf.model.spans import Span, decode
 from minbert_hf.model.tasks import Task
+from minbert_hf.model.texts import Row
 
 MOST_CLASSES_IN_CONFUSION = 50
 
 
 @dataclass(frozen=True)
 class Scorer(ABC):
-    """Scores one task. In every method, `logits` are (rows, outputs) and `labels` are the (rows,) true values."""
+    """Scores one task. In every method, `logits` are those of `Predictor.logits`, and `labels` those of `Examples`."""
 
     task: Task
+
+    has_thresholds: ClassVar[bool] = False
 
     @property
     @abstractmethod
     def formulas(self) -> dict[str, Formula]:
         """The task's metrics by name. The first is the default."""
 
-    @property
-    @abstractmethod
-    def judges_embeddings(self) -> bool:
-        """Whether the task's labels can also score the cosine of a row's two embeddings."""
-
     @abstractmethod
     def decisions(self, logits: np.ndarray) -> np.ndarray:
-        """(rows,) what the model answers, in the form of labels."""
+        """What the model answers, in the form of labels."""
 
     @abstractmethod
     def errors(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """(rows,) how wrong each answer is; 0 for a right one."""
 
     @abstractmethod
-    def shown(self, label: float) -> str | float:
-        """A `label` or a decision, as a person reads it."""
-
-    @abstractmethod
-    def confusion(self, logits: np.ndarray, labels: np.ndarray) -> list[list[int]] | None:
-        """Counts by true class and predicted class, if there are few enough classes to show."""
+    def shown(self, label: Any, row: Row) -> Any:
+        """The `label` or the decision for a `row`, as a cell for a person to read."""
 
     @abstractmethod
     def plot(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
         """Draw the errors into `folder`. Returns the entries of a report that hold the plot's numbers."""
 
     @abstractmethod
-    def are_own_answers(self, logits: np.ndarray, labels: np.ndarray) -> bool:
-        """Whether the labels are too close to the model's answers to have come from anywhere else."""
-
-    @abstractmethod
     def agreement(self, logits: np.ndarray, other_logits: np.ndarray) -> Metrics:
         """How far the `other_logits` of an export are from the model's own."""
+
+    @property
+    def judges_embeddings(self) -> bool:
+        """Whether the task's labels can also score the cosine of a row's two embeddings."""
+        return False
 
     def default_metric(self) -> str:
         """The name of the metric that counts where a recipe names none."""
         return next(iter(self.formulas))
 
-    def values(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The labels and the decisions, as the formulas take them."""
-        if not np.isfinite(logits).all():
-            raise MinBertError(f"The model's outputs for task {self.task.name!r} are not finite.")
+    def values(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+        """What the formulas take, each with an entry for every row: here, the labels and the decisions."""
+        self._require_finite(logits)
         decisions = self.decisions(logits)
         return labels.astype(decisions.dtype), decisions
 
     def metrics(self, logits: np.ndarray, labels: np.ndarray) -> Metrics:
         """The value of each metric."""
         return metrics.compute_metrics(self.formulas, *self.values(logits, labels))
+
+    def confusion(self, logits: np.ndarray, labels: np.ndarray) -> list[list[int]] | None:
+        """Counts by true class and predicted class, if each row has one and there are few enough to show."""
+        return None
+
+    def by_label(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Metrics] | None:
+        """The scores of each label, if a row may have several."""
+        return None
+
+    def fitted(self, logits: np.ndarray, labels: np.ndarray) -> Task:
+        """The task with the thresholds that suit these dev rows, if it `has_thresholds`."""
+        return self.task
+
+    def are_own_answers(self, logits: np.ndarray, labels: np.ndarray) -> bool:
+        """Whether the labels are too close to the model's answers to have come from anywhere else."""
+        return False  # a good model may get every class right
+
+    def _require_finite(self, numbers: np.ndarray) -> None:
+        if not np.isfinite(numbers).all():
+            raise MinBertError(f"The model's outputs for task {self.task.name!r} are not finite.")
 
 
 @dataclass(frozen=True)
@@ -89,10 +106,6 @@ class ClassificationScorer(Scorer):
         f1 = metrics.binary_f1 if self.output.size == 2 else metrics.macro_f1
         return {"accuracy": metrics.accuracy, "f1": f1, "macro_f1": metrics.macro_f1}
 
-    @property
-    def judges_embeddings(self) -> bool:
-        return False
-
     def decisions(self, logits: np.ndarray) -> np.ndarray:
         return logits.argmax(1)
 
@@ -101,7 +114,7 @@ class ClassificationScorer(Scorer):
         true_probabilities = np.array([softmax(row)[int(label)] for row, label in zip(logits, labels, strict=True)])
         return (self.decisions(logits) != labels) * (1 - true_probabilities)
 
-    def shown(self, label: float) -> str:
+    def shown(self, label: float, row: Row) -> str:
         return self.output.labels[int(label)]
 
     def confusion(self, logits: np.ndarray, labels: np.ndarray) -> list[list[int]] | None:
@@ -112,14 +125,11 @@ class ClassificationScorer(Scorer):
     def plot(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
         from minbert_hf.evaluation.plots import plot_confusion
 
-        counts = self.confusion(logits, labels)
-        if counts is None:
+        matrix = self.confusion(logits, labels)
+        if matrix is None:
             return {}
-        plot_confusion(np.array(counts), self.output.labels, self.task.name, folder / "confusion.png")
-        return {"classes": self.output.labels, "confusion": counts}
-
-    def are_own_answers(self, logits: np.ndarray, labels: np.ndarray) -> bool:
-        return False  # a good model may get every class right
+        plot_confusion(np.array(matrix), self.output.labels, self.task.name, folder / "confusion.png")
+        return {"classes": self.output.labels, "confusion": matrix}
 
     def agreement(self, logits: np.ndarray, other_logits: np.ndarray) -> Metrics:
         differences = np.abs(softmax(logits, 1) - softmax(other_logits, 1)).max(1)
@@ -147,11 +157,8 @@ class RegressionScorer(Scorer):
     def errors(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return np.abs(self.decisions(logits) - labels)
 
-    def shown(self, label: float) -> float:
+    def shown(self, label: float, row: Row) -> float:
         return round(label, 4)
-
-    def confusion(self, logits: np.ndarray, labels: np.ndarray) -> None:
-        return None
 
     def plot(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
         from minbert_hf.evaluation.plots import plot_scatter
@@ -167,15 +174,115 @@ class RegressionScorer(Scorer):
         return _spread(np.abs(logits - other_logits) / self.output.span)
 
 
+@dataclass(frozen=True)
+class CountingScorer(Scorer):
+    """For answers that hold any number of things. An error is how many of a row's are missed or wrong."""
+
+    output: Multilabel | Spans
+
+    @abstractmethod
+    def values(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Three (rows, classes) counts: true, predicted and correct."""
+
+    def metrics(self, logits: np.ndarray, labels: np.ndarray) -> Metrics:
+        values = self.values(logits, labels)
+        return {name: formula(*values) for name, formula in self.formulas.items()}
+
+    def by_label(self, logits: np.ndarray, labels: np.ndarray) -> dict[str, Metrics]:
+        return counts.by_class(self.output.labels, *self.values(logits, labels))
+
+    def errors(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        true, predicted, correct = (values.sum(1) for values in self.values(logits, labels))
+        return true + predicted - 2 * correct
+
+    def plot(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
+        from minbert_hf.evaluation.plots import plot_by_label
+
+        plot_by_label(self.by_label(logits, labels), self.task.name, folder / "by-label.png")
+        return {}
+
+
+@dataclass(frozen=True)
+class MultilabelScorer(CountingScorer):
+    """A difference is in probability."""
+
+    output: Multilabel
+
+    has_thresholds = True
+
+    @property
+    def formulas(self) -> dict[str, Formula]:
+        return {"micro_f1": counts.micro_f1, "macro_f1": counts.macro_f1}
+
+    def decisions(self, logits: np.ndarray) -> np.ndarray:
+        return self.output.decisions(logits)
+
+    def values(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+        self._require_finite(logits)
+        decisions = self.decisions(logits)
+        return labels, decisions, labels & decisions
+
+    def shown(self, label: np.ndarray, row: Row) -> list[str]:
+        return list(compress(self.output.labels, label))
+
+    def fitted(self, logits: np.ndarray, labels: np.ndarray) -> Task:
+        self._require_finite(logits)
+        thresholds = label_thresholds(logits, labels).round(4).tolist()
+        return replace(self.task, thresholds=dict(zip(self.output.labels, thresholds, strict=True)))
+
+    def agreement(self, logits: np.ndarray, other_logits: np.ndarray) -> Metrics:
+        same_labels = (self.decisions(logits) == self.decisions(other_logits)).all(1)
+        return {"same_label": float(same_labels.mean()), **_spread(np.abs(expit(logits) - expit(other_logits)).max(1))}
+
+
+@dataclass(frozen=True)
+class SpanScorer(CountingScorer):
+    """An entity is correct if its start, end and type all are. A difference is in the probability of a token's tag."""
+
+    output: Spans
+
+    @property
+    def formulas(self) -> dict[str, Formula]:
+        return {"f1": counts.micro_f1, "precision": counts.precision, "recall": counts.recall}
+
+    def decisions(self, logits: np.ndarray) -> np.ndarray:
+        return np.fromiter(([span for span, _ in decode(row, self.output.whole_words)] for row in logits), object)
+
+    def values(self, logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, ...]:
+        self._require_finite(_of_all_tokens(logits))
+        found = np.zeros((3, len(labels), len(self.output.labels)), np.int32)
+        for row, (true, predicted) in enumerate(zip(labels, self.decisions(logits), strict=True)):
+            for which, spans in enumerate((true, predicted, set(true) & set(predicted))):
+                for span in spans:
+                    found[which, row, span.type] += 1
+        return tuple(found)
+
+    def shown(self, label: list[Span], row: Row) -> list[str]:
+        return [f"{row[0][span.start : span.end]} ({self.output.labels[span.type]})" for span in label]
+
+    def agreement(self, logits: np.ndarray, other_logits: np.ndarray) -> Metrics:
+        same_spans = self.decisions(logits) == self.decisions(other_logits)
+        own, other = (softmax(_of_all_tokens(rows), 1) for rows in (logits, other_logits))
+        return {"same_label": float(same_spans.mean()), **_spread(np.abs(own - other).max(1))}
+
+
 def scorer_of(task: Task) -> Scorer:
     """The object for the kind of `task`."""
     match task.output:
         case Classification():
             return ClassificationScorer(task, task.output)
+        case Multilabel():
+            return MultilabelScorer(task, task.output)
+        case Spans():
+            return SpanScorer(task, task.output)
         case Regression():
             return RegressionScorer(task, task.output)
         case _:
             assert_never(task.output)
+
+
+def _of_all_tokens(logits: np.ndarray) -> np.ndarray:
+    return np.concatenate([row.values for row in logits])
 
 
 def _spread(differences: np.ndarray) -> Metrics:

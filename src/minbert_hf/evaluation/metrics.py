@@ -12,7 +12,7 @@ from scipy.stats import pearsonr, spearmanr
 from sklearn.metrics import accuracy_score, f1_score
 
 Metrics = dict[str, float]
-Formula = Callable[[ArrayLike, ArrayLike], float]  # of the true labels and the predictions
+Formula = Callable[..., float]  # of arrays with an entry for each row, such as the true labels and the predictions
 
 
 def accuracy(labels: ArrayLike, predictions: ArrayLike) -> float:

@@ -1,4 +1,4 @@
-"""Training curves, the confusion matrix and the score scatter plot."""
+"""Training curves, the confusion matrix, the score scatter plot and the scores by label."""
 
 import math
 import warnings
@@ -11,6 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from minbert_hf.evaluation.record import DevScores
+
+MOST_BARS = 50
 
 
 @contextmanager
@@ -67,3 +69,14 @@ def plot_scatter(labels: np.ndarray, predictions: np.ndarray, title: str, path: 
         axes = figure.add_subplot(title=title[:40], xlabel="true score", ylabel="predicted score")
         axes.scatter(labels, predictions, s=10, alpha=min(1, 12 / len(labels) ** 0.5), linewidths=0)
         axes.axline((labels.min(), labels.min()), slope=1, color="grey", linewidth=1)
+
+
+def plot_by_label(scores: dict[str, dict[str, float]], title: str, path: Path) -> None:
+    """Draw the F1 of the most frequent labels in `scores` at `path`."""
+    labels = sorted(scores, key=lambda label: -scores[label]["support"])[:MOST_BARS]
+    with figure_at(path, 6, 1.2 + 0.22 * len(labels)) as figure:
+        axes = figure.add_subplot(title=title[:40], xlabel="F1", ylabel="label (support)", xlim=(0, 1))
+        names = [f"{label[:30]} ({scores[label]['support']:,})" for label in labels]
+        axes.barh(range(len(labels)), [scores[label]["f1"] for label in labels], tick_label=names)
+        axes.margins(y=0.01)
+        axes.invert_yaxis()

@@ -34,6 +34,7 @@ class TaskResult(BaseModel):
     metric: str  # the one that counts toward the overall score
     metrics: dict[str, float]
     confusion: list[list[int]] | None = None
+    by_label: dict[str, dict[str, int | float]] | None = None  # precision, recall, F1 and support
     threshold: float | None = None  # the second class's probability at which the untuned head would switch
 
     @property

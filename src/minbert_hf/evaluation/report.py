@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.seen import SeenRows
 from minbert_hf.evaluation.embeddings import embedding_cosines, embedding_metrics
 from minbert_hf.evaluation.kinds import Scorer, scorer_of
+from minbert_hf.evaluation.shared_rows import logits_by_task
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
@@ -32,44 +35,15 @@ class Evaluation:
 
     scorer: Scorer
     examples: Examples  # the rows that are scored
-    logits: np.ndarray  # (rows, outputs)
+    logits: np.ndarray  # by row
     cosines: np.ndarray | None  # (rows, 1) if the rows also judge the embeddings
     left_out: dict[str, int]  # how many rows had no label (`skipped`), or each problem
-
-    @classmethod
-    def of(
-        cls, predictor: Predictor, task: Task, table: Table, columns: Columns, scale: tuple[float, float] | None = None
-    ) -> Self:
-        """Run the model.
-
-        Args:
-            predictor: The model.
-            task: One of its tasks.
-            table: The labelled rows.
-            columns: The column names that the user gave.
-            scale: The table's own lowest and highest score, if they are not the task's.
-        """
-        targets = targets_of(task)
-        raw = RawExamples.read(table, columns, task.pair, task.name).without_placeholders(targets.classes)
-        labelled = targets.parse(raw, scale)
-        problems = predictor.problems(labelled.rows, task.pair)
-        examples = labelled[np.flatnonzero([problem is None for problem in problems])]
-        if not len(examples):
-            cause = "that the model can read" if problems else "to score"
-            raise MinBertError(f"{table.name} has no labelled rows {cause}.")
-        scorer = scorer_of(task)
-        logits = predictor.logits(task.name, examples.rows)
-        if not columns.label and scorer.are_own_answers(logits, examples.labels):
-            raise MinBertError(
-                f"The scores in {table.name} are this model's own answers. Name the true column with `columns.label`."
-            )
-        cosines = embedding_cosines(predictor, examples.rows) if scorer.judges_embeddings else None
-        left_out = {"skipped": len(raw.unlabelled), **Counter(str(problem) for problem in problems if problem)}
-        return cls(scorer, examples, logits, cosines, left_out)
 
     def summary(self, seen: SeenRows | None) -> dict[str, Any]:
         """The scores and the counts. If the rows that the model has `seen` are known, the rest are scored apart."""
         summary = self._scores(np.arange(len(self.examples))) | self.left_out
+        if by_label := self.scorer.by_label(self.logits, self.examples.labels):
+            summary["by_label"] = by_label
         if seen is not None:
             unseen = np.flatnonzero(~seen.contains(self.examples.rows))
             summary |= {"seen": len(self.examples) - len(unseen), "unseen": self._scores(unseen)}
@@ -97,28 +71,80 @@ class Evaluation:
 
     def _intervals(self) -> dict[str, list[float]]:
         """95% percentile bootstrap intervals over the rows, with a fixed seed."""
-        labels, decisions = self.scorer.values(self.logits, self.examples.labels)
+        values = self.scorer.values(self.logits, self.examples.labels)
         formulas = self.scorer.formulas
         samples: dict[str, list[float]] = {name: [] for name in formulas}
         random = np.random.default_rng(0)
         for _ in range(RESAMPLES):
-            rows = random.integers(len(labels), size=len(labels))
+            rows = random.integers(len(self.examples), size=len(self.examples))
+            resampled = [array[rows] for array in values]
             for name, formula in formulas.items():
-                samples[name].append(formula(labels[rows], decisions[rows]))
-        return {name: np.percentile(values, [2.5, 97.5]).tolist() for name, values in samples.items()}
+                samples[name].append(formula(*resampled))
+        return {name: np.percentile(scores, [2.5, 97.5]).tolist() for name, scores in samples.items()}
 
     def _worst_errors(self) -> list[list[Any]]:
-        labels, decisions = self.scorer.values(self.logits, self.examples.labels)
+        labels = self.examples.labels
+        decisions = self.scorer.decisions(self.logits)
         errors = self.scorer.errors(self.logits, labels)
         worst = np.argsort(-errors, kind="stable")[:WORST_ERRORS]
         return [
             [
                 self.examples.line_numbers[row],
                 *self.examples.rows[row],
-                self.scorer.shown(labels[row]),
-                self.scorer.shown(decisions[row]),
+                self.scorer.shown(labels[row], self.examples.rows[row]),
+                self.scorer.shown(decisions[row], self.examples.rows[row]),
                 round(float(errors[row]), 4),
             ]
             for row in worst
             if errors[row] > 0
         ]
+
+
+def evaluate_table(
+    predictor: Predictor,
+    tasks: Sequence[Task],
+    table: Table,
+    columns: Columns,
+    scale: tuple[float, float] | None = None,
+) -> dict[str, Evaluation]:
+    """Run a model on a table's labelled rows. Each row passes through the encoder once.
+
+    Args:
+        predictor: The model.
+        tasks: Some of its tasks that take the same inputs.
+        table: The rows, with a label column for each of the tasks.
+        columns: The column names that the user gave.
+        scale: The table's own lowest and highest score, if they are not the tasks'.
+    """
+    examples = {}
+    left_out = {}
+    for task in tasks:
+        examples[task.name], left_out[task.name] = _scored_rows(predictor, task, table, columns, scale)
+    logits = logits_by_task(examples, partial(predictor.logits_all, tasks=list(examples)))
+    evaluations = {}
+    for task in tasks:
+        name = task.name
+        scorer = scorer_of(task)
+        if not columns.label and scorer.are_own_answers(logits[name], examples[name].labels):
+            raise MinBertError(
+                f"The scores in {table.name} are this model's own answers. Name the true column with `columns.label`."
+            )
+        cosines = embedding_cosines(predictor, examples[name].rows) if scorer.judges_embeddings else None
+        evaluations[name] = Evaluation(scorer, examples[name], logits[name], cosines, left_out[name])
+    return evaluations
+
+
+def _scored_rows(
+    predictor: Predictor, task: Task, table: Table, columns: Columns, scale: tuple[float, float] | None
+) -> tuple[Examples, dict[str, int]]:
+    """The rows that have a label and get an answer, and the counts of the others."""
+    targets = targets_of(task)
+    raw = RawExamples.read(table, columns, task.pair, task.name, targets.indicators)
+    raw = raw.without_placeholders(targets.classes)
+    labelled = targets.parse(raw, scale)
+    problems = predictor.problems(labelled.rows, task.pair)
+    examples = labelled[np.flatnonzero([problem is None for problem in problems])]
+    if not len(examples):
+        cause = "that the model can read" if problems else "to score"
+        raise MinBertError(f"{table.name} has no labelled rows {cause} for task {task.name!r}.")
+    return examples, {"skipped": len(raw.unlabelled), **Counter(str(problem) for problem in problems if problem)}

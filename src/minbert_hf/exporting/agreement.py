@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer, BatchEncoding
+from transformers import AutoModel, AutoTokenizer, BatchEncoding
 
+from minbert_hf.exporting.stock import stock_class
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
@@ -19,10 +20,15 @@ def check_classifier(predictor: Predictor, task: Task, folder: Path) -> None:
     """Refuse the stock classifier in `folder` unless it answers as `predictor` does for `task`."""
     texts = _texts(predictor)
     rows: list[Row] = list(zip(texts, texts[::-1], strict=True)) if task.pair else [(text,) for text in texts]
-    stock = AutoModelForSequenceClassification.from_pretrained(folder, use_kernels=False)
+    batch = _tokenized(folder, rows)
     with torch.no_grad():
-        logits = stock(**_tokenized(folder, rows)).logits
-    _require_close(logits.numpy(), predictor.logits(task.name, rows), f"task {task.name!r}")
+        logits = stock_class(task).from_pretrained(folder, use_kernels=False)(**batch).logits.numpy()
+    own = predictor.logits(task.name, rows)
+    if task.reads_tokens:  # we give none for [CLS], [SEP] and padding
+        lengths = batch["attention_mask"].sum(1).tolist()
+        logits = np.concatenate([row[1 : length - 1] for row, length in zip(logits, lengths, strict=True)])
+        own = np.concatenate([row.values for row in own])
+    _require_close(logits, own, f"task {task.name!r}")
 
 
 def check_embeddings(predictor: Predictor, folder: Path) -> None:

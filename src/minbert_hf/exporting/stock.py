@@ -1,16 +1,17 @@
 """Our encoder and heads as stock transformers models that give the same numbers.
 
-A stock classifier is `[CLS]` -> dense -> tanh -> linear, on one text or one joint pair.
+A stock classifier is `[CLS]` -> dense -> tanh -> linear, on one text or one joint pair. A stock token
+classifier is one linear layer on each token.
 """
 
-from typing import assert_never
+from typing import Any, assert_never
 
 import torch
 from torch import Tensor
-from transformers import AutoModel, AutoModelForSequenceClassification, PreTrainedModel
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoModelForTokenClassification, PreTrainedModel
 
 from minbert_hf.model.configuration import label_fields
-from minbert_hf.model.kinds import Classification, Regression
+from minbert_hf.model.kinds import Classification, Multilabel, Regression, Spans
 from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
@@ -25,6 +26,8 @@ def obstacle(task: Task, predictor: Predictor) -> str | None:
         return "it encodes the texts of a pair apart, and a stock classifier reads them together"
     if task.pair and predictor.config.second_text_type != second_text_type(predictor.tokenizer, predictor.config):
         return "it was trained with other token types than its tokenizer gives. Train it again from its backbone"
+    if task.reads_tokens:
+        return None if task.head == "linear" else f"its {task.head} head is not one linear layer"
     if task.pooling == "mean":
         return "it reads the mean of all tokens, and a stock classifier reads [CLS]"
     if (task.pooling, task.head) not in (("cls", "dense"), ("pooler", "linear")):
@@ -41,31 +44,42 @@ def stock_encoder(model: MinBertForMultitask) -> PreTrainedModel:
     return stock
 
 
+def stock_class(task: Task) -> Any:
+    """The auto class that loads the stock form of `task`."""
+    return AutoModelForTokenClassification if task.reads_tokens else AutoModelForSequenceClassification
+
+
 @torch.no_grad()
 def stock_classifier(model: MinBertForMultitask, task: Task) -> PreTrainedModel:
     """The encoder of `model` with the head of one `task`, which must have no `obstacle`."""
     config = model.config.to_stock(classifier_dropout=task.dropout, **label_fields(task))
-    stock = AutoModelForSequenceClassification.from_config(config)
+    if task.thresholds:  # transformers has no such field, and keeps it as it is
+        config.thresholds = task.thresholds
+    stock = stock_class(task).from_config(config)
     ours = model.bert.state_dict()
-    # Some families' classifiers have no pooler.
+    # Some classifiers have no pooler.
     stock.base_model.load_state_dict({name: ours[name] for name in stock.base_model.state_dict()})
-    dense, output = _two_layers(model, task)
-    stock.get_submodule(model.config.family.classifier_dense).load_state_dict(dense)
-    stock.get_submodule(model.config.family.classifier_output).load_state_dict(output)
+    for name, weights in _head_layers(model, task).items():
+        stock.get_submodule(name).load_state_dict(weights)
     return stock
 
 
-def _two_layers(model: MinBertForMultitask, task: Task) -> tuple[Weights, Weights]:
+def _head_layers(model: MinBertForMultitask, task: Task) -> dict[str, Weights]:
+    """By their names in the stock model."""
+    family = model.config.family
     head = model.head(task)
     dense = (getattr(head, "dense", None) or model.bert.pooler.dense).state_dict()
     output = head.get_submodule("output").state_dict()
     match task.output:
-        case Classification():
-            return dense, output
+        case Spans():
+            return {"classifier": output}
         case Regression():
-            return _layers_for_score(task.output, output, filler=dense)
+            dense, output = _layers_for_score(task.output, output, filler=dense)
+        case Classification() | Multilabel():
+            pass
         case _:
             assert_never(task.output)
+    return {family.classifier_dense: dense, family.classifier_output: output}
 
 
 def _layers_for_score(scores: Regression, unit: Weights, filler: Weights) -> tuple[Weights, Weights]:

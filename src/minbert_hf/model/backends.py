@@ -4,9 +4,9 @@ The torch model is the backend here. The package adds one for ONNX graphs, and t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -14,10 +14,12 @@ from torch import Tensor
 
 from .configuration import MinBertConfig
 from .errors import MinBertError
-from .modeling import MinBertForMultitask, encoder_inputs
+from .modeling import MinBertForMultitask
 from .pooling import Pooling
 from .sequences import Sequences
 from .tasks import Task
+
+T = TypeVar("T")
 
 # A CPU is fastest while a batch's activations stay in its cache; a GPU needs large batches to be busy.
 CPU_BATCH_TOKENS = 1024
@@ -28,7 +30,8 @@ HEAD_BATCH_VECTORS = 8192  # an even number, so that no pair is divided
 class Backend(ABC):
     """Sorts sequences into batches of about `batch_tokens` tokens. A subclass computes one batch.
 
-    `logits` calls `batch_logits` for each batch, which is `batch_vectors` followed by `head_logits`.
+    `logits` calls `batch_logits` for each batch, which is `batch_vectors` followed by `head_logits`. A batch passes
+    through the encoder once, however many tasks or poolings read it.
     """
 
     def __init__(self, config: MinBertConfig, batch_tokens: int) -> None:
@@ -45,50 +48,86 @@ class Backend(ABC):
         """The model's weights. A backend that has none raises an error, which says that it cannot do `purpose`."""
 
     @abstractmethod
-    def batch_vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
-        """(texts, hidden) for one batch."""
+    def batch_vectors(self, texts: Sequences, poolings: Sequence[Pooling]) -> list[Tensor]:
+        """For each of the `poolings`, the (texts, hidden) vectors of one batch."""
 
     @abstractmethod
     def head_logits(self, task: Task, vectors: Tensor) -> Tensor:
         """The logits of `task` for a batch of pooled `vectors`."""
 
-    def batch_logits(self, task: Task, rows: Sequences) -> Tensor:
-        """(rows, outputs) for one batch of a task that is not siamese."""
-        return self.head_logits(task, self.batch_vectors(rows, task.pooling))
+    def batch_logits(self, tasks: Sequence[Task], rows: Sequences) -> list[Tensor]:
+        """For each of the `tasks`, none of which is siamese, the (rows, outputs) logits of one batch."""
+        poolings = _poolings_of(tasks)
+        vectors = dict(zip(poolings, self.batch_vectors(rows, poolings), strict=True))
+        return [self.head_logits(task, vectors[task.pooling]) for task in tasks]
 
-    def map(self, compute: Callable[[np.ndarray], Tensor], batches: list[np.ndarray]) -> Iterable[Tensor]:
+    def map(self, compute: Callable[[np.ndarray], T], batches: list[np.ndarray]) -> Iterable[T]:
         """Call `compute` on each of the `batches`, in order. The ONNX backend spreads them over threads."""
         return map(compute, batches)
 
-    def vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
-        """(texts, hidden) in float32, on the host."""
-        return self._in_batches(texts, lambda batch: self.batch_vectors(batch, pooling), self.config.hidden_size)
+    def vectors(self, texts: Sequences, poolings: Sequence[Pooling]) -> list[Tensor]:
+        """For each of the `poolings`, (texts, hidden) or (tokens, hidden), in float32 on the host."""
+        shapes = [(pooling, self.config.hidden_size) for pooling in poolings]
+        return self._in_batches(texts, lambda batch: self.batch_vectors(batch, poolings), shapes)
 
-    def logits(self, task: Task, rows: Sequences) -> Tensor:
-        """(rows, outputs) in float32, on the host. A repeated row, or text of a siamese pair, is encoded once."""
+    def logits(self, tasks: Sequence[Task], rows: Sequences) -> dict[str, Tensor]:
+        """By the name of each of the `tasks`, (rows, outputs) in float32 on the host; of spans, (tokens, outputs).
+
+        A repeated row is encoded once. Siamese tasks read other sequences than joint ones, so they share a pass of
+        their own, over each distinct text.
+        """
         if not len(rows):
-            return torch.empty(0, task.output.size)
-        if task.siamese:
-            return self.logits_from_vectors(task, rows)
+            return {task.name: torch.empty(0, task.output.size) for task in tasks}
+        logits: dict[str, Tensor] = {}
+        if joint := [task for task in tasks if not task.siamese]:
+            logits |= self.joint_logits(joint, rows)
+        if siamese := [task for task in tasks if task.siamese]:
+            logits |= self.logits_from_vectors(siamese, rows.split_pairs(self.config.separator))
+        return {task.name: logits[task.name] for task in tasks}
+
+    def joint_logits(self, tasks: Sequence[Task], rows: Sequences) -> dict[str, Tensor]:
+        """As `logits`, for `tasks` that read each of the `rows` whole."""
         distinct, indices = rows.distinct()
-        return self._in_batches(distinct, lambda batch: self.batch_logits(task, batch), task.output.size)[indices]
+        shapes = [(task.pooling, task.output.size) for task in tasks]
+        results = self._in_batches(distinct, lambda batch: self.batch_logits(tasks, batch), shapes)
+        return {
+            task.name: result[result_rows(distinct, indices, task.pooling)]
+            for task, result in zip(tasks, results, strict=True)
+        }
 
     @torch.no_grad()
-    def logits_from_vectors(self, task: Task, rows: Sequences) -> Tensor:
-        """As `logits`, in two stages: first the vectors of all distinct texts, then the head."""
-        distinct, indices = encoder_inputs(task, rows, self.config).distinct()
-        vectors = self.vectors(distinct, task.pooling)
+    def logits_from_vectors(self, tasks: Sequence[Task], texts: Sequences) -> dict[str, Tensor]:
+        """In two stages: first the vectors of all distinct `texts`, then the head of each of the `tasks`."""
+        distinct, indices = texts.distinct()
+        poolings = _poolings_of(tasks)
+        vectors = dict(zip(poolings, self.vectors(distinct, poolings), strict=True))
         parts = torch.from_numpy(indices).split(HEAD_BATCH_VECTORS)
-        return torch.cat([self.head_logits(task, vectors[part]).cpu() for part in parts])
+        return {
+            task.name: torch.cat([self.head_logits(task, vectors[task.pooling][part]).cpu() for part in parts])
+            for task in tasks
+        }
 
     @torch.no_grad()
-    def _in_batches(self, texts: Sequences, compute: Callable[[Sequences], Tensor], width: int) -> Tensor:
-        results = torch.empty(len(texts), width)
+    def _in_batches(
+        self, texts: Sequences, compute: Callable[[Sequences], list[Tensor]], shapes: list[tuple[Pooling, int]]
+    ) -> list[Tensor]:
+        """`shapes` has the pooling and the width of each tensor that `compute` gives."""
+        results = [torch.empty(len(texts.ids if pooling == "tokens" else texts), width) for pooling, width in shapes]
         batches = texts.batches(self.batch_tokens)
-        outputs = self.map(lambda indices: compute(texts[indices]), batches)
-        for indices, output in zip(batches, outputs, strict=True):
-            results[indices] = output.to(results)
+        computed = self.map(lambda indices: compute(texts[indices]), batches)
+        for indices, outputs in zip(batches, computed, strict=True):
+            for result, output, (pooling, _) in zip(results, outputs, shapes, strict=True):
+                result[result_rows(texts, indices, pooling)] = output.to(result)
         return results
+
+
+def result_rows(texts: Sequences, indices: np.ndarray, pooling: Pooling) -> np.ndarray:
+    """Where the sequences at `indices` lie in a result for all `texts`, which has a row for each text or token."""
+    return texts.token_indices(indices) if pooling == "tokens" else indices
+
+
+def _poolings_of(tasks: Sequence[Task]) -> list[Pooling]:
+    return list(dict.fromkeys(task.pooling for task in tasks))
 
 
 class TorchBackend(Backend):
@@ -110,8 +149,8 @@ class TorchBackend(Backend):
     def torch_model(self, purpose: str) -> MinBertForMultitask:
         return self.model
 
-    def batch_vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
-        return self.model.bert.vectors(texts, pooling)
+    def batch_vectors(self, texts: Sequences, poolings: Sequence[Pooling]) -> list[Tensor]:
+        return self.model.bert.vectors(texts, poolings)
 
     def head_logits(self, task: Task, vectors: Tensor) -> Tensor:
         return self.model.head(task)(vectors.to(self.model.device, self.model.dtype))

@@ -25,7 +25,7 @@ class MinBertConfig(PreTrainedConfig):
         sep_token_id: The separator by which a pair is recognised.
         second_text_type: The token type that the tokenizer gives to the second text of a pair.
         tasks: One entry per head, with the fields of `Task`.
-        task: The task that answers when a call names none; the first by default.
+        task: The task that answers when a call names none; by default the first that is not a span task.
         caveat: What a reader of this model's scores must know.
         onnx: In an ONNX export, the precision of its graph.
     """
@@ -140,7 +140,7 @@ class MinBertConfig(PreTrainedConfig):
         if not tasks:
             raise MinBertError("This model has no task heads. Train some with `minbert train`.")
         if name is None:
-            name = self.task or next(iter(tasks))
+            name = self.task or min(tasks.values(), key=lambda task: task.reads_tokens).name
         if name not in tasks:
             raise MinBertError(f"This model has no task {name!r}. {suggest(name, tasks)}")
         return tasks[name]
@@ -151,6 +151,10 @@ class MinBertConfig(PreTrainedConfig):
             task = self.get_task(name)
             self.task = name
             self.update(label_fields(task))
+
+    def replace_task(self, task: Task) -> None:
+        """Put `task` in the place of the one of its name."""
+        self.tasks = list((self.all_tasks() | {task.name: task}).values())
 
     def _refuse_other_labels(self, changes: dict[str, Any]) -> None:
         """A stock model would get a new head for other labels. Ours would keep its own, and mislead."""

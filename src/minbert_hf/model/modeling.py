@@ -4,6 +4,7 @@ Their `forward` takes the usual padded tensors. Training and `Predictor` do not 
 and `head`, which work on packed sequences.
 """
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from transformers.utils import can_return_tuple
 
 from .configuration import MinBertConfig
 from .encoder import Dense, Embeddings, Encoded, Encoder, Layer
+from .errors import MinBertError
 from .heads import CosineHead, Head, build_head
 from .inputs import PackedInput
 from .padded import PaddedInput
@@ -71,17 +73,18 @@ class MinBertModel(MinBertPreTrainedModel):
         return self.encoder(self.embeddings(batch), batch.packing, keep_states)
 
     def pool(self, encoded: Encoded, pooling: Pooling) -> Tensor:
-        """(sequences, hidden) the vector that a head with this `pooling` reads."""
+        """What a head with this `pooling` reads: (sequences, hidden), or (tokens, hidden)."""
         return self.apply_pooler(encoded.segments.pool(encoded.hidden, pooling), pooling)
 
     def apply_pooler(self, vectors: Tensor, pooling: Pooling) -> Tensor:
         """Pass `[CLS]` `vectors` through BERT's shared dense layer, if `pooling` asks for that."""
         return self.pooler(vectors) if pooling == "pooler" else vectors
 
-    def vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
-        """(texts, hidden) from one pass over `texts`."""
-        batch = PackedInput.of(texts, self.config, self.device, reads_first_token_only(pooling))
-        return self.pool(self.encode(batch), pooling)
+    def vectors(self, texts: Sequences, poolings: Sequence[Pooling]) -> list[Tensor]:
+        """For each of the `poolings`, what `pool` gives. All come from one pass over the `texts`."""
+        first_only = all(map(reads_first_token_only, poolings))
+        encoded = self.encode(PackedInput.of(texts, self.config, self.device, first_only))
+        return [self.pool(encoded, pooling) for pooling in poolings]
 
     def parts_by_depth(self) -> list[nn.Module]:
         """The embeddings, then each layer from the bottom. Layer-wise learning rates and freezing follow this order."""
@@ -134,7 +137,8 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         """As `BertForSequenceClassification`, from the head of `task`.
 
         Pairs are tokenised as `tokenizer(first, second)` for joint and siamese tasks alike. The hidden states and
-        attentions of a siamese task have two rows for each pair.
+        attentions of a siamese task have two rows for each pair. A span task has the logits and the labels of
+        `BertForTokenClassification`.
         """
         spec = self.config.get_task(task)
         padded = PaddedInput.of(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds)
@@ -143,6 +147,8 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         first_only = reads_first_token_only(spec.pooling) and not keep_states
         encoded = self.bert.encode(padded.pack_as_trained(self.config, keep_attentions, first_only), keep_states)
         logits = self.head(spec)(self.bert.pool(encoded, spec.pooling))
+        if spec.reads_tokens:
+            logits = padded.unpack(logits)
         loss = None if labels is None else spec.output.loss(logits, labels)
         return SequenceClassifierOutput(loss=loss, logits=logits, **_padded_extras(encoded, padded))
 
@@ -157,6 +163,19 @@ class MinBertForMultitask(MinBertPreTrainedModel):
             for module in part.modules():
                 if isinstance(module, nn.Dropout):
                     module.p = rate
+
+
+class MinBertForTokenClassification(MinBertForMultitask):
+    """The same model, whose default `task` is a span task: the first one, unless another is named."""
+
+    def __init__(self, config: MinBertConfig, task: str | None = None) -> None:
+        span_tasks = [name for name, spec in config.all_tasks().items() if spec.reads_tokens]
+        if not span_tasks:
+            raise MinBertError("This model has no span task. Train one with `kind: spans`.")
+        name = task or config.task or span_tasks[0]
+        if name not in span_tasks:
+            raise MinBertError(f"{name!r} is not a span task. Load the model with task={span_tasks[0]!r}.")
+        super().__init__(config, name)
 
 
 def encoder_inputs(task: Task, rows: Sequences, config: MinBertConfig) -> Sequences:

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 
 # `pooler` is `cls`, followed by BERT's shared dense layer.
-Pooling = Literal["cls", "mean", "pooler"]
+TextPooling = Literal["cls", "mean", "pooler"]
+# `tokens` pools nothing: its reader gets the vector of every token.
+Pooling = Literal[TextPooling, "tokens"]
 
 
-def reads_first_token_only(pooling: Pooling | None) -> bool:
-    """Whether the last layer may skip all tokens but `[CLS]`. None stands for a reader of every token's vector."""
+def reads_first_token_only(pooling: Pooling) -> bool:
+    """Whether the last layer may skip all tokens but `[CLS]`."""
     return pooling in ("cls", "pooler")
 
 
@@ -23,7 +25,9 @@ class Segments:
     sizes: Tensor  # (sequences,) how many rows each has
 
     def pool(self, hidden: Tensor, pooling: Pooling) -> Tensor:
-        """(rows, hidden) -> (sequences, hidden)."""
+        """(rows, hidden) -> (sequences, hidden), unless the `pooling` is `tokens`."""
+        if pooling == "tokens":
+            return hidden
         return self.first(hidden) if reads_first_token_only(pooling) else self.mean(hidden)
 
     def first(self, hidden: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Texts in, answers out: texts -> token sequences -> a backend's logits -> the answers of the task's kind."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,14 +15,16 @@ from .errors import MinBertError
 from .kinds import Answer
 from .modeling import MinBertForMultitask
 from .sequences import Sequences
+from .spans import TokenLogits
 from .tasks import Task
-from .texts import Row, as_rows
+from .texts import Row, as_list, as_rows, is_pair
 from .tokenization import Problem, RowTokenizer
 from .vocabulary import complete_config, load_tokenizer
 
 logger = logging.getLogger(__name__)
 
-LOGITS_AT_ONCE = 1_000_000  # rows times classes
+LOGITS_AT_ONCE = 1_000_000  # rows times classes, or tokens times tags
+CHARACTERS_PER_TOKEN = 4  # roughly
 
 
 class Predictor:
@@ -76,7 +78,7 @@ class Predictor:
 
     @property
     def max_tokens(self) -> int:
-        """Longer inputs are cut to this many tokens."""
+        """Longer inputs are cut to this many tokens. A span task reads them whole, in windows of this size."""
         return self.row_tokenizer.max_tokens
 
     def task(self, name: str | None = None) -> Task:
@@ -84,6 +86,40 @@ class Predictor:
         if name in self.tasks:
             return self.tasks[name]
         return self.config.get_task(name)
+
+    def named_tasks(self, names: Sequence[str]) -> list[Task]:
+        """The tasks of these `names`, which must all take the same inputs."""
+        if isinstance(names, str) or not names or not all(isinstance(name, str) for name in names):
+            raise MinBertError(f"`tasks` must be a list of one or more names, not {names!r:.80}.")
+        first, *others = [self.task(name) for name in dict.fromkeys(names)]
+        for other in others:
+            if other.pair != first.pair:
+                raise MinBertError(
+                    f"Task {first.name!r} takes {first.takes}, and {other.name!r} {other.takes}. Ask for them apart."
+                )
+        return [first, *others]
+
+    def tasks_that_take(self, pair: bool) -> list[Task]:
+        """All tasks whose input is a `pair`, or else one text. It is an error if there is none."""
+        default = self.task()
+        fitting = [task for task in self.tasks.values() if task.pair == pair]
+        if not fitting:
+            raise MinBertError(f"Every task of this model takes {default.takes}.")
+        return fitting
+
+    def tasks_and_batch(self, inputs: Any, tasks: Sequence[str] | str) -> tuple[list[Task], Any]:
+        """For the pipeline and the handler, whose `inputs` may be a single one, and whose `tasks` may be `"all"`.
+
+        Returns:
+            The tasks, and the inputs as a list.
+        """
+        if tasks != "all":
+            named = self.named_tasks(tasks)
+            return named, named[0].as_batch(inputs)
+        # Two texts in a list are two inputs, unless no task could take them so.
+        batch = min(self.tasks.values(), key=lambda task: task.pair, default=self.task()).as_batch(inputs)
+        items = as_list(batch, "This takes a text, a pair or a list of these")
+        return self.tasks_that_take(is_pair(items[0]) if items else self.task().pair), items
 
     def predict(self, task: str, inputs: Iterable[Any], top_k: int | None = None) -> list[Answer]:
         """Answer each input.
@@ -95,28 +131,50 @@ class Predictor:
 
         Returns:
             For a classification, the `label`, its probability `score`, and the `probabilities` by class. For a
-            regression, the `score`. An input that is empty or unreadable gets None for each of these, and a `problem`.
+            multi-label task, the `labels` and the `probabilities`. For a regression, the `score`. For a span task,
+            the `spans`, each with its `start`, `end`, `text`, `label` and `score`. An input that is empty or unreadable
+            gets None for each of these, and a `problem`.
         """
         spec = self.task(task)
-        if top_k is not None and (type(top_k) is not int or top_k < 1):
-            raise MinBertError(f"`top_k` must be a whole number of at least 1, not {top_k!r}.")
         rows = as_rows(inputs, spec.pair, f"Task {spec.name!r}")
-        rows_at_once = LOGITS_AT_ONCE // spec.output.size
-        answers = []
-        for start in range(0, len(rows), rows_at_once):
-            answers += self._answers(spec, rows[start : start + rows_at_once], top_k)
-        return answers
+        return self._answers([spec], rows, top_k)[spec.name]
+
+    def predict_all(
+        self, inputs: Iterable[Any], tasks: Sequence[str] | None = None, top_k: int | None = None
+    ) -> list[dict[str, Answer]]:
+        """Answer several tasks for each input, from one pass through the encoder.
+
+        Args:
+            inputs: Texts, or pairs.
+            tasks: Their names. By default, all that take such inputs.
+            top_k: As for `predict`.
+
+        Returns:
+            For each input, the answer of each task under its name.
+        """
+        specs, rows = self._tasks_and_rows(inputs, tasks)
+        answers = self._answers(specs, rows, top_k)
+        return [dict(zip(answers, row, strict=True)) for row in zip(*answers.values(), strict=True)]
 
     def logits(self, task: str, inputs: Iterable[Any]) -> np.ndarray:
-        """The raw outputs of a `task` for `inputs`: (inputs, classes) or (inputs, 1). An empty input has them too."""
-        spec = self.task(task)
-        rows = as_rows(inputs, spec.pair, f"Task {spec.name!r}")
-        return self.backend.logits(spec, self._tokenize(rows)).numpy()
+        """The raw outputs of a `task` for `inputs`, also for empty ones.
+
+        Returns:
+            (inputs, classes), or (inputs, 1) for a score. For a span task, (inputs,) objects of type `TokenLogits`.
+        """
+        name = self.task(task).name
+        return self.logits_all(inputs, [name])[name]
+
+    def logits_all(self, inputs: Iterable[Any], tasks: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+        """As `logits`, by task and from one pass. `inputs` and `tasks` are as for `predict_all`."""
+        specs, rows = self._tasks_and_rows(inputs, tasks)
+        logits, _ = self._logits(specs, rows)
+        return logits
 
     def embed(self, texts: Iterable[str], normalize: bool = False) -> np.ndarray:
         """(texts, hidden): the mean of each text's token vectors, scaled to length 1 with `normalize`."""
         distinct, indices = self._tokenize(as_rows(texts, False, "`embed`")).distinct()
-        vectors = self.backend.vectors(distinct, "mean")
+        (vectors,) = self.backend.vectors(distinct, ["mean"])
         if normalize:
             vectors = F.normalize(vectors)
         return vectors.numpy()[indices]
@@ -125,17 +183,70 @@ class Predictor:
         """For each text, or with `pair` each pair: `empty` or `unreadable` if its numbers mean nothing; else None."""
         return self.row_tokenizer.problems(as_rows(inputs, pair, "`problems`"))
 
-    def _answers(self, task: Task, rows: list[Row], top_k: int | None) -> list[Answer]:
-        tokens = self._tokenize(rows)
-        answers = task.output.answers(self.backend.logits(task, tokens), top_k)
-        for index, problem in enumerate(self.row_tokenizer.problems(rows, tokens)):
-            if problem:
-                answers[index] = dict.fromkeys(answers[index]) | {"problem": problem}
+    def _tasks_and_rows(self, inputs: Iterable[Any], names: Sequence[str] | None) -> tuple[list[Task], list[Row]]:
+        if names is not None:
+            tasks = self.named_tasks(names)
+            return tasks, as_rows(inputs, tasks[0].pair, f"Task {tasks[0].name!r}")
+        items = as_list(inputs, "This takes a list of texts or of pairs")
+        tasks = self.tasks_that_take(is_pair(items[0]) if items else self.task().pair)
+        return tasks, as_rows(items, tasks[0].pair, "Going by its first input, this call")
+
+    def _answers(self, tasks: list[Task], rows: list[Row], top_k: int | None) -> dict[str, list[Answer]]:
+        if top_k is not None and (type(top_k) is not int or top_k < 1):
+            raise MinBertError(f"`top_k` must be a whole number of at least 1, not {top_k!r}.")
+        answers: dict[str, list[Answer]] = {task.name: [] for task in tasks}
+        for chunk in _chunks(rows, tasks):
+            logits, tokens = self._logits(tasks, chunk)
+            problems = self.row_tokenizer.problems(chunk, tokens)
+            for task in tasks:
+                for answer, problem in zip(task.output.answers(logits[task.name], top_k), problems, strict=True):
+                    answers[task.name].append(dict.fromkeys(answer) | {"problem": problem} if problem else answer)
         return answers
+
+    def _logits(self, tasks: list[Task], rows: list[Row]) -> tuple[dict[str, np.ndarray], Sequences]:
+        """The logits by task, and the tokens of `rows` as truncation leaves them."""
+        if not any(task.reads_tokens for task in tasks):
+            tokens = self._tokenize(rows)
+            return {name: logits.numpy() for name, logits in self.backend.logits(tasks, tokens).items()}, tokens
+
+        texts = [text for (text,) in rows]
+        windows = self.row_tokenizer.windows(texts)
+        by_window = self.backend.logits(tasks, windows.sequences)
+        logits = {}
+        for task in tasks:
+            values = by_window[task.name].numpy()
+            if task.reads_tokens:
+                offsets = windows.by_text(windows.offsets)
+                by_text = windows.by_text(values[windows.slot_of_token])
+                logits[task.name] = np.fromiter(map(TokenLogits, texts, offsets, by_text), object)
+            else:
+                logits[task.name] = values[windows.firsts]
+                self._note_truncation(len(windows.sequences) - len(texts))
+        return logits, windows.sequences[windows.firsts]
 
     def _tokenize(self, rows: list[Row]) -> Sequences:
         tokens, truncated = self.row_tokenizer(rows)
-        if truncated and not self._told_of_truncation:
+        self._note_truncation(truncated)
+        return tokens
+
+    def _note_truncation(self, count: int) -> None:
+        if count and not self._told_of_truncation:
             self._told_of_truncation = True
             logger.warning("Inputs of more than %d tokens are truncated to that length.", self.max_tokens)
-        return tokens
+
+
+def _chunks(rows: list[Row], tasks: list[Task]) -> Iterator[list[Row]]:
+    """The `rows` in parts for which the `tasks` give about `LOGITS_AT_ONCE` numbers."""
+    per_row = sum(task.output.size for task in tasks)
+    per_token = sum(task.output.size for task in tasks if task.reads_tokens)
+    chunk = []
+    numbers = 0
+    for row in rows:
+        chunk.append(row)
+        numbers += per_row + per_token * len(row[0]) // CHARACTERS_PER_TOKEN
+        if numbers >= LOGITS_AT_ONCE:
+            yield chunk
+            chunk = []
+            numbers = 0
+    if chunk:
+        yield chunk

@@ -16,6 +16,7 @@ AUTO_MAP = {
     "AutoConfig": "configuration.MinBertConfig",
     "AutoModel": "modeling.MinBertModel",
     "AutoModelForSequenceClassification": "modeling.MinBertForMultitask",
+    "AutoModelForTokenClassification": "modeling.MinBertForTokenClassification",
 }
 PREFIX = "bert"  # of our encoder's tensors, whatever the family
 LOADING_DEFAULTS = {

@@ -46,8 +46,11 @@ class Sequences:
         return (self.ids[start:end] for start, end in pairwise(borders))
 
     def __getitem__(self, indices: np.ndarray) -> "Sequences":
-        lengths = self.lengths[indices]
-        return Sequences(self.ids[ranges(self.starts[indices], lengths)], lengths)
+        return Sequences(self.ids[self.token_indices(indices)], self.lengths[indices])
+
+    def token_indices(self, indices: np.ndarray) -> np.ndarray:
+        """Where the tokens of the sequences at `indices` lie in `ids`."""
+        return ranges(self.starts[indices], self.lengths[indices])
 
     def count(self, token: int) -> np.ndarray:
         """(sequences,) how often each holds `token`."""

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, Self, assert_never, get_args
 
 from .errors import MinBertError, suggest
-from .kinds import AnyOutput, Classification, KindName, Regression
+from .kinds import AnyOutput, Classification, KindName, Multilabel, Regression, Spans
 from .pooling import Pooling
 
 Encoding = Literal["joint", "siamese"]
@@ -22,17 +22,19 @@ class Task:
 
     Attributes:
         name: Any text.
-        labels: The classes of a classification.
+        labels: The classes, the labels of a multi-label task, or the entity types of a span task.
         range: The lowest and the highest score of a regression.
         numbered: Whether the order of `labels` means something, so that a file may give class numbers.
         pair: Whether an input is two texts.
         encoding: Whether the two texts are read together (`joint`), or each alone (`siamese`).
-        pooling: Which vector of a text the head reads.
+        pooling: Which vector of a text the head reads. A span task reads all `tokens`.
         head: The layers between that vector and the outputs.
         features: What a siamese head reads of the two vectors.
         dropout: The rate before the head's last layer. None follows the encoder's.
         examples: Inputs to show on the card and the demo page.
-        kind: `classification` or `regression`. If it is left out, `labels` or `range` decides.
+        kind: `classification`, `multilabel`, `regression` or `spans`. If it is left out, `labels` or `range` decides.
+        thresholds: In a multi-label task, the probability from which each label is given; 0.5 if it has none.
+        whole_words: In a span task, whether entities never begin or end within a word.
     """
 
     name: str
@@ -47,6 +49,8 @@ class Task:
     dropout: float | None = None
     examples: Sequence[str | tuple[str, str]] = ()
     kind: KindName | None = None
+    thresholds: dict[str, float] | None = None
+    whole_words: bool | None = None
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
@@ -62,6 +66,9 @@ class Task:
     def __post_init__(self) -> None:
         if self.kind is None:
             object.__setattr__(self, "kind", "classification" if self.range is None else "regression")
+        if self.kind == "spans":  # it has other defaults: those of a stock token classifier
+            object.__setattr__(self, "pooling", "tokens" if self.pooling == "cls" else self.pooling)
+            object.__setattr__(self, "head", "linear" if self.head == "dense" else self.head)
         try:
             self._check()
         except ValueError as error:
@@ -73,9 +80,11 @@ class Task:
         assert self.kind is not None
         match self.kind:
             case "classification":
-                if self.labels is None or self.range is not None:
-                    raise ValueError("give either `labels` or a score `range`.")
-                return Classification(list(self.labels))
+                return Classification(self._labels())
+            case "multilabel":
+                return Multilabel(self._labels(), self.thresholds or {})
+            case "spans":
+                return Spans(self._labels(), self.whole_words is not False)
             case "regression":
                 if self.range is None or self.labels is not None:
                     raise ValueError("a regression needs a `range`, and has no `labels`.")
@@ -87,6 +96,11 @@ class Task:
     def siamese(self) -> bool:
         """Whether the encoder reads each text of a pair alone."""
         return self.encoding == "siamese"
+
+    @property
+    def reads_tokens(self) -> bool:
+        """Whether the head answers for each token, and not once for the input."""
+        return self.pooling == "tokens"
 
     @property
     def takes(self) -> str:
@@ -108,13 +122,24 @@ class Task:
             return list(self.examples)
         return [list(STAND_IN_TEXTS)] if self.pair else [STAND_IN_TEXTS[0]]
 
+    def _labels(self) -> list[str]:
+        if self.labels is None or self.range is not None:
+            raise ValueError("give either `labels` or a score `range`.")
+        return list(self.labels)
+
     def _check(self) -> None:
         choices = {"kind": KindName, "encoding": Encoding, "pooling": Pooling, "head": HeadShape}
         for field, valid in choices.items():
             value = getattr(self, field)
             if value not in get_args(valid):
                 raise ValueError(f"unknown {field} {value!r}. {suggest(value, get_args(valid))}")
-        output_size = self.output.size
+        follows_cosine = self.output.follows_cosine
+        if self.thresholds is not None and self.kind != "multilabel":
+            raise ValueError("`thresholds` needs `kind: multilabel`.")
+        if self.kind != "spans" and (self.reads_tokens or self.whole_words is not None):
+            raise ValueError("`whole_words` and `pooling: tokens` need `kind: spans`.")
+        if self.kind == "spans" and (self.pair or not self.reads_tokens):
+            raise ValueError("a span task reads the tokens of one text, so it has no pairs and no `pooling`.")
         if not self.features or not set(self.features) <= set(get_args(Feature)):
             raise ValueError(f"`features` takes some of: {', '.join(get_args(Feature))}.")
         if self.dropout is not None and not 0 <= self.dropout < 1:
@@ -125,5 +150,5 @@ class Task:
             raise ValueError("`encoding: siamese` needs `pair: true`.")
         if self.head == "cosine" and not self.siamese:
             raise ValueError("`head: cosine` needs `encoding: siamese`.")
-        if self.head == "cosine" and output_size > 2:
+        if self.head == "cosine" and not follows_cosine:
             raise ValueError("`head: cosine` gives a score or one of two classes.")

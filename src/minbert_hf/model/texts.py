@@ -18,17 +18,27 @@ def as_rows(inputs: Any, pair: bool, taker: str) -> list[Row]:
         taker: Who takes them, for a message.
     """
     expected = "(first, second) pairs of texts" if pair else "texts"
-    is_table = hasattr(inputs, "columns")  # iterating over one gives its column names
-    if isinstance(inputs, str | bytes | dict) or is_table or not hasattr(inputs, "__iter__"):
-        raise MinBertError(f"{taker} takes a list of {expected}, not one {type(inputs).__name__}.")
     rows = []
-    for index, item in enumerate(inputs):
+    for index, item in enumerate(as_list(inputs, f"{taker} takes a list of {expected}")):
         row = _as_tuple(item)
         if len(row) != (2 if pair else 1) or not all(isinstance(text, str) for text in row):
             raise MinBertError(f"{taker} takes {expected}, but input {index} is {item!r:.80}.")
         check_texts(row, f"Input {index}")
         rows.append(row)
     return rows
+
+
+def as_list(inputs: Any, expectation: str) -> list[Any]:
+    """Refuse `inputs` that are a single value, with a message that starts with the `expectation`."""
+    is_table = hasattr(inputs, "columns")  # iterating over one gives its column names
+    if isinstance(inputs, str | bytes | dict) or is_table or not hasattr(inputs, "__iter__"):
+        raise MinBertError(f"{expectation}, not one {type(inputs).__name__}.")
+    return list(inputs)
+
+
+def is_pair(item: Any) -> bool:
+    """Whether one input, `item`, is two texts."""
+    return len(_as_tuple(item)) == 2
 
 
 def check_texts(row: Row, location: str) -> None:

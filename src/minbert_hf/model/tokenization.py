@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from copy import deepcopy
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from transformers import PreTrainedTokenizerBase
 from .sequences import Sequences
 from .texts import Row
 from .vocabulary import with_added_tokens_as_words
+from .windows import Windows
 
 Problem = Literal["empty", "unreadable"]  # why a row gets no answer
 
@@ -64,6 +66,18 @@ class RowTokenizer:
             parts.append(Sequences.from_lists([tokens for tokens, _ in joined]))
             truncated += sum(was_cut for _, was_cut in joined)
         return Sequences.concatenate(parts), truncated
+
+    def windows(self, texts: Sequence[str]) -> Windows:
+        """All tokens of `texts` with their offsets, in windows that fit the model."""
+        parts = []
+        offsets = [np.empty(0, np.int32)]
+        for start in range(0, len(texts), CHUNK_ROWS):
+            encodings = self.backend.encode_batch(texts[start : start + CHUNK_ROWS], add_special_tokens=False)
+            parts.append(Sequences.from_lists([encoding.ids for encoding in encodings]))
+            pairs = chain.from_iterable(encoding.offsets for encoding in encodings)
+            offsets.append(np.fromiter(chain.from_iterable(pairs), np.int32))
+        tokens = Sequences.concatenate(parts)
+        return Windows.of(tokens, np.concatenate(offsets).reshape(-1, 2), self.max_tokens, self.cls_id, self.sep_id)
 
     def settings(self) -> str:
         """All that decides the tokens, as a key for a cache."""

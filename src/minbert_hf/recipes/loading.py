@@ -10,12 +10,12 @@ from typing import Any
 
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.recipes.sections import Budget, Push, Source
+from minbert_hf.recipes.shorthand import LOCATION_KEYS, ROLES, tasks_by_name
 from minbert_hf.recipes.yaml_text import MAX_BYTES, parse_yaml
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 SAMPLE_FOLDER = Path(__file__).with_name("sample")
 BUDGET_KEYS = set(Budget.model_fields)
-LOCATION_KEYS = {"file", "hub", "course_file", "dataset"}
 
 Values = dict[str, Any]
 KeyPath = tuple[str, ...]  # the keys that lead to a section, such as ("tasks", "sentiment", "train")
@@ -66,6 +66,11 @@ def apply_layer(inherited: Values, layer: Values) -> Values:
     losses = [_entries(objective).get("loss") for objective in _entries(layer.get("objectives")).values()]
     if "simcse" in losses and _is_zero(inherited.get("dropout")):  # its two views of a text would be the same
         inherited = inherited | {"dropout": None}
+    if "train" in layer and isinstance(layer.get("tasks"), dict):
+        # `null` removes an inherited task. A new name with nothing after it has all defaults.
+        earlier = _as_section(inherited.get("tasks"), ("tasks",))
+        bare = [name for name, task in layer["tasks"].items() if task is None and name not in earlier]
+        layer = layer | {"tasks": layer["tasks"] | {name: {} for name in bare}}
     return _merged(inherited, layer, path=())
 
 
@@ -115,8 +120,10 @@ def _make_paths_absolute(values: Values, folder: Path) -> None:
 
 def _source_entries(values: Values) -> Iterator[tuple[Values, str]]:
     """For each source, the dictionary that holds it and its key there."""
+    for key in ROLES:
+        yield values, key
     for task in _entries(values.get("tasks")).values():
-        for key in ("train", "dev", "test"):
+        for key in ROLES:
             yield _entries(task), key
         extra = _entries(_entries(task).get("extra"))
         for name in extra:
@@ -125,7 +132,7 @@ def _source_entries(values: Values) -> Iterator[tuple[Values, str]]:
 
 def _is_source(path: KeyPath) -> bool:
     match path:
-        case ("tasks", _, "train" | "dev" | "test") | ("tasks", _, "extra", _):
+        case ("train" | "dev" | "test",) | ("tasks", _, "train" | "dev" | "test") | ("tasks", _, "extra", _):
             return True
     return False
 
@@ -134,6 +141,8 @@ def _as_section(value: Any, path: KeyPath) -> Values:
     """A copy of a section as a dictionary, also where it was written in shorthand."""
     if value is not None and _is_source(path):
         value = Source.expand_shorthand(value)
+    elif path == ("tasks",):
+        value = tasks_by_name(value)
     elif path == ("push",):
         value = Push.expand_shorthand(value)
     return dict(_entries(value))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, ValidationInfo, model_validator
 
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.recipes.loading import apply_layer, read_overrides, read_recipe
@@ -23,6 +23,7 @@ from minbert_hf.recipes.sections import (
     TaskRecipe,
     WithoutNulls,
 )
+from minbert_hf.recipes.shorthand import with_sources_in_tasks
 
 Sampling = Literal["annealed", "proportional", "round_robin", "mixed"]
 
@@ -62,6 +63,11 @@ class Recipe(Section):
     license: str | None = None
     notes: str | None = None
 
+    @staticmethod
+    def expand_shorthand(value: Any) -> Any:
+        """The fields of a recipe whose `value` may have a `train`, `dev` or `test` for all tasks."""
+        return with_sources_in_tasks(value) if isinstance(value, dict) else value
+
     @classmethod
     def load(
         cls,
@@ -98,7 +104,7 @@ class Recipe(Section):
         return cls.model_validate(values, context="record")
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
+    def _parts_agree(self, info: ValidationInfo) -> Self:
         readers = {f"objectives.{name}": objective.tasks for name, objective in self.objectives.items()}
         if self.distillation:
             readers["distillation"] = self.distillation.tasks
@@ -109,7 +115,9 @@ class Recipe(Section):
                     raise ValueError(f"{reader} reads the unknown task {task!r}. {hint}")
         if shared := self.tasks.keys() & self.objectives.keys():
             raise ValueError(f"{shared.pop()!r} names both a task and an objective.")
-        if self.optimizer.pcgrad and self.sampling != "mixed" and self.gradient_accumulation == 1:
+        tables = {task.train.rows_key("train") for task in self.tasks.values()}
+        mixes_tasks = self.sampling == "mixed" or self.gradient_accumulation > 1 or len(tables) < len(self.tasks)
+        if self.optimizer.pcgrad and not mixes_tasks and info.context != "record":  # it cannot tell datasets apart
             raise ValueError("`optimizer.pcgrad` needs several tasks in one step. Set sampling=mixed.")
         return self
 

@@ -1,5 +1,6 @@
 """The parts of a recipe. docs/recipes.md explains each field."""
 
+from collections.abc import Hashable
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_type_hints
@@ -21,7 +22,7 @@ from pydantic import (
 )
 
 from minbert_hf.model.errors import suggest
-from minbert_hf.model.pooling import Pooling
+from minbert_hf.model.pooling import TextPooling
 from minbert_hf.model.tasks import Task
 
 
@@ -113,6 +114,7 @@ class Source(Budget):
     header: bool = True
     range: tuple[float, float] | None = None
     classes: dict[str, Names] | None = None
+    class_names: list[str] | None = None
     labelled: bool = True
     credit: str | None = None
 
@@ -137,6 +139,13 @@ class Source(Budget):
     @field_serializer("dataset", when_used="json")
     def _dataset_by_name_only(self, dataset: Any) -> str | None:
         return None if dataset is None else "in memory"
+
+    def rows_key(self, role: str) -> Hashable:
+        """The same for two sources that have the same texts in the same order. `role` is as for `hub_split`."""
+        file = self.file and self.file.resolve()
+        split = self.hub and self.hub_split(role)
+        location = (file, self.hub, self.subset, split, self.course_file, id(self.dataset))
+        return location, self.encoding, self.sheet, self.header, self.columns.text, self.columns.text_pair
 
     def hub_split(self, role: str) -> str:
         """The split to read of a Hub dataset. `role` is `train`, `extra`, `dev` or `test`."""
@@ -201,7 +210,7 @@ class ObjectiveRecipe(Budget):
     weight: PositiveFloat = 1.0
     when: Literal["alongside", "before"] = "alongside"
     temperature: PositiveFloat = 0.05
-    pooling: Pooling = "mean"
+    pooling: TextPooling = "mean"
     mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.15
     new_head: bool = False
 

@@ -15,6 +15,7 @@ from minbert_hf.model.texts import Row
 from minbert_hf.recipes.sections import Columns
 from minbert_hf.tables.columns import RENAMED, ColumnFinder
 from minbert_hf.tables.table import Record, Table
+from minbert_hf.tables.workbook_writer import check_workbook_size
 from minbert_hf.tables.writers import arrow_types, write_table
 
 logger = logging.getLogger(__name__)
@@ -52,9 +53,14 @@ class InputRows:
 
     def answered(self, answer: Callable[[list[Row]], Iterable[Any]], width: int) -> Iterator[tuple[Cells, Any]]:
         """Each row's cells, with what `answer` gives for its texts. One answer holds about `width` numbers."""
-        for chunk in self._chunks(min(CHUNK_ROWS, CHUNK_NUMBERS // width)):
+        for chunk in self._chunks(min(CHUNK_ROWS, CHUNK_NUMBERS // width + 1)):
             texts = [self.table.texts(record, self.text_columns) for record in chunk]
             yield from zip((cells for _, cells in chunk), answer(texts), strict=True)
+
+    def indent(self, cells: Cells) -> int:
+        """How many characters of white space stand before the text in a row's `cells`."""
+        text = self.table.whole_text((0, cells), self.text_columns[0])
+        return len(text) - len(text.lstrip())
 
     def computed(
         self, predictor: Predictor, compute: Callable[[list[Row]], np.ndarray], width: int, effect: str
@@ -85,6 +91,8 @@ class InputRows:
             while name in added or name in names:
                 name = RENAMED + name
             names.append(name)
+        if output.suffix.lower() == ".xlsx":
+            check_workbook_size(self.count, len(names) + len(added))
         types = self.table.arrow_types or []
         if output.suffix.lower() == ".parquet" and not types:
             types = arrow_types((cells for _, cells in self.table.records()), len(names))

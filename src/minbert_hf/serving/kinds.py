@@ -1,6 +1,7 @@
 """How the answers of each kind of task are written: as a table's columns, and in a few words."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, assert_never
@@ -8,7 +9,8 @@ from typing import Any, assert_never
 import numpy as np
 import pyarrow as pa
 
-from minbert_hf.model.kinds import Answer, Classification, Regression
+from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.kinds import Answer, Classification, Multilabel, Regression, Spans
 from minbert_hf.model.tasks import Task
 
 
@@ -31,9 +33,13 @@ class AnswerFormat(ABC):
     def in_words(self, answer: Answer) -> str:
         """A short form of an `answer`, for a terminal."""
 
-    @abstractmethod
-    def as_number(self, logits: np.ndarray) -> np.number:
-        """The one number that a leaderboard takes for a row's (outputs,) `logits`."""
+    def shifted(self, answer: Answer, characters: int) -> Answer:
+        """The `answer` for the same text with so many `characters` of white space before it."""
+        return answer
+
+    def number_reader(self) -> Callable[[np.ndarray], np.number]:
+        """What gives the one number that a leaderboard takes, from a row's (outputs,) logits."""
+        raise MinBertError("A leaderboard takes one class or one score for each row, which this task does not give.")
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,56 @@ class ClassificationFormat(AnswerFormat):
     def in_words(self, answer: Answer) -> str:
         return f"{answer['label']} ({answer['score']:.0%})"
 
-    def as_number(self, logits: np.ndarray) -> np.number:
-        return logits.argmax()
+    def number_reader(self) -> Callable[[np.ndarray], np.number]:
+        return np.argmax
+
+
+@dataclass(frozen=True)
+class MultilabelFormat(AnswerFormat):
+    """The list of labels; then a column for each label's probability, or with `top_k` the likeliest in rank."""
+
+    output: Multilabel
+
+    def keys(self) -> list[str]:
+        return ["labels", "probabilities"]
+
+    def columns(self, top_k: int | None) -> dict[str, pa.DataType]:
+        columns = {"labels": pa.list_(pa.string())}
+        if top_k is None:
+            return columns | {f"p({label})": pa.float64() for label in self.output.labels}
+        for rank in range(1, min(top_k, self.output.size) + 1):
+            columns |= {f"label_{rank}": pa.string(), f"score_{rank}": pa.float64()}
+        return columns
+
+    def cells(self, answer: Answer, top_k: int | None) -> list[Any]:
+        if top_k is None:
+            return [answer["labels"], *answer["probabilities"].values()]
+        return [answer["labels"], *chain.from_iterable(answer["probabilities"].items())]
+
+    def in_words(self, answer: Answer) -> str:
+        return ", ".join(answer["labels"]) or "no label"
+
+
+class SpanFormat(AnswerFormat):
+    """The list of spans."""
+
+    def keys(self) -> list[str]:
+        return ["spans"]
+
+    def columns(self, top_k: int | None) -> dict[str, pa.DataType]:
+        offsets = {"start": pa.int64(), "end": pa.int64()}
+        span = pa.struct(offsets | {"text": pa.string(), "label": pa.string(), "score": pa.float64()})
+        return {"spans": pa.list_(span)}
+
+    def cells(self, answer: Answer, top_k: int | None) -> list[Any]:
+        return [answer["spans"]]
+
+    def in_words(self, answer: Answer) -> str:
+        return ", ".join(f"{span['text']} ({span['label']})" for span in answer["spans"]) or "no span"
+
+    def shifted(self, answer: Answer, characters: int) -> Answer:
+        moved = [{"start": span["start"] + characters, "end": span["end"] + characters} for span in answer["spans"]]
+        return {"spans": [span | offsets for span, offsets in zip(answer["spans"], moved, strict=True)]}
 
 
 class RegressionFormat(AnswerFormat):
@@ -80,8 +134,8 @@ class RegressionFormat(AnswerFormat):
     def in_words(self, answer: Answer) -> str:
         return f"{answer['score']:.1f}"
 
-    def as_number(self, logits: np.ndarray) -> np.number:
-        return logits[0]
+    def number_reader(self) -> Callable[[np.ndarray], np.number]:
+        return lambda logits: logits[0]
 
 
 def format_of(task: Task) -> AnswerFormat:
@@ -89,6 +143,10 @@ def format_of(task: Task) -> AnswerFormat:
     match task.output:
         case Classification():
             return ClassificationFormat(task.output)
+        case Multilabel():
+            return MultilabelFormat(task.output)
+        case Spans():
+            return SpanFormat()
         case Regression():
             return RegressionFormat()
         case _:

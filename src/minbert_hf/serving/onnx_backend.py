@@ -1,15 +1,16 @@
 """Run a model that was exported to ONNX. `exporting/onnx` writes what this file reads.
 
-The graph's inputs are the fields of a packed batch, and `pairs`. Its outputs are `vectors`, one for each text, and the
-logits of every task. A head that reads one text or a joint pair gets `vectors`; a siamese head gets the input `pairs`.
+The graph's inputs are the fields of a packed batch, and `pairs`. Its outputs are each text's mean vector, its first
+vector, and the logits of every task. A head that reads one text or a joint pair gets one of those two vectors; a
+siamese head gets the input `pairs`, and a span head the vector of every token.
 """
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -25,15 +26,20 @@ from minbert_hf.model.pooling import Pooling, reads_first_token_only
 from minbert_hf.model.sequences import Sequences
 from minbert_hf.model.tasks import Task
 
+T = TypeVar("T")
+
 GRAPH_FILE = "model.onnx"
 AGREEMENT_FILE = "agreement.json"  # beside the graph: how close its answers are to the model's
+MEAN_VECTORS = "vectors"
+FIRST_VECTORS = "first_vectors"
 BATCH_TOKENS = 512  # for one thread
 BATCHES_FOR_EACH_THREAD = 3  # with fewer, the last batches would leave most threads idle
 
 
-def graph_inputs(config: MinBertConfig, texts: Sequences, pooling: Pooling) -> dict[str, Tensor]:
-    """The named tensors for a batch of `texts`. A graph cannot vary its number of grids, so there is one."""
-    batch = PackedInput.of(texts, config, torch.device("cpu"), reads_first_token_only(pooling), one_grid=True)
+def graph_inputs(config: MinBertConfig, texts: Sequences, first_only: bool) -> dict[str, Tensor]:
+    """The named tensors for a batch of `texts`, with outputs for all tokens or for the `first_only`."""
+    # A graph cannot vary its number of grids, so there is one.
+    batch = PackedInput.of(texts, config, torch.device("cpu"), first_only, one_grid=True)
     last = batch.packing.last_layout
     return {
         "tokens": batch.tokens,
@@ -52,8 +58,8 @@ def graph_inputs(config: MinBertConfig, texts: Sequences, pooling: Pooling) -> d
 
 
 def output_names(config: MinBertConfig) -> list[str]:
-    """The graph's outputs: the vectors, then the logits of each task in `config`."""
-    return ["vectors", *(f"logits_{number}" for number in range(len(config.tasks)))]
+    """The graph's outputs: the two vectors, then the logits of each task in `config`."""
+    return [MEAN_VECTORS, FIRST_VECTORS, *(f"logits_{number}" for number in range(len(config.tasks)))]
 
 
 class OnnxBackend(Backend):
@@ -66,7 +72,9 @@ class OnnxBackend(Backend):
         self.session = _open_session(self.file, self.threads)
         self._worker = threading.local()  # a worker thread's own `session`
         self._input_names = [entry.name for entry in self.session.get_inputs()]
-        self._output_of = dict(zip(config.all_tasks(), output_names(config)[1:], strict=True))
+        self._output_of = dict(zip(config.all_tasks(), output_names(config)[2:], strict=True))
+        # A graph of format 1 has only the mean of the tokens that it computed, so it needs a pass for each pooling.
+        self._pools_each_way = FIRST_VECTORS in [entry.name for entry in self.session.get_outputs()]
 
     def __reduce__(self) -> tuple[type, tuple[MinBertConfig, Path, int]]:
         """A session cannot be copied, so a copy opens the file again."""
@@ -81,19 +89,22 @@ class OnnxBackend(Backend):
     def torch_model(self, purpose: str) -> MinBertForMultitask:
         raise MinBertError(f"An ONNX export cannot {purpose}. Name the model that it came from.")
 
-    def batch_vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
+    def batch_vectors(self, texts: Sequences, poolings: Sequence[Pooling]) -> list[Tensor]:
         """BERT's pooler is not applied here: in the graph it is a part of the heads that use it."""
-        return self._run("vectors", graph_inputs(self.config, texts, pooling))
+        first = FIRST_VECTORS if self._pools_each_way else MEAN_VECTORS
+        outputs = [first if reads_first_token_only(pooling) else MEAN_VECTORS for pooling in poolings]
+        return self._encode(texts, outputs, poolings)
 
-    def batch_logits(self, task: Task, rows: Sequences) -> Tensor:
-        return self._run(self._output_of[task.name], graph_inputs(self.config, rows, task.pooling))
+    def batch_logits(self, tasks: Sequence[Task], rows: Sequences) -> list[Tensor]:
+        return self._encode(rows, [self._output_of[task.name] for task in tasks], [task.pooling for task in tasks])
 
     def head_logits(self, task: Task, vectors: Tensor) -> Tensor:
         """Only for a siamese task. The graph always runs whole, so the encoder gets one token to read."""
-        idle = graph_inputs(self.config, Sequences.from_lists([[self.config.separator]]), "cls")
-        return self._run(self._output_of[task.name], idle | {"pairs": vectors})
+        idle = graph_inputs(self.config, Sequences.from_lists([[self.config.separator]]), first_only=True)
+        (logits,) = self._run([self._output_of[task.name]], idle | {"pairs": vectors})
+        return logits
 
-    def map(self, compute: Callable[[np.ndarray], Tensor], batches: list[np.ndarray]) -> Iterable[Tensor]:
+    def map(self, compute: Callable[[np.ndarray], T], batches: list[np.ndarray]) -> Iterable[T]:
         """The threads share a few batches. Of many, each takes whole ones, and never waits for another thread."""
         if self.threads == 1 or len(batches) < BATCHES_FOR_EACH_THREAD * self.threads:
             return map(compute, batches)
@@ -105,10 +116,19 @@ class OnnxBackend(Backend):
     def _one_thread_session(self) -> Any:
         return _open_session(self.file, threads=1)
 
-    def _run(self, output: str, inputs: dict[str, Tensor]) -> Tensor:
+    def _encode(self, texts: Sequences, outputs: list[str], poolings: Sequence[Pooling]) -> list[Tensor]:
+        """The named `outputs` for a batch of `texts`. Each reads the vectors of one of the `poolings`."""
+        first_only = [reads_first_token_only(pooling) for pooling in poolings]
+        if self._pools_each_way or len(set(first_only)) == 1:
+            return self._run(outputs, graph_inputs(self.config, texts, all(first_only)))
+        passes = {only: self._run(outputs, graph_inputs(self.config, texts, only)) for only in (False, True)}
+        return [passes[only][index] for index, only in enumerate(first_only)]
+
+    def _run(self, outputs: list[str], inputs: dict[str, Tensor]) -> list[Tensor]:
         session = getattr(self._worker, "session", self.session)
-        (result,) = session.run([output], {name: inputs[name].numpy() for name in self._input_names})
-        return torch.from_numpy(result)
+        distinct = list(dict.fromkeys(outputs))
+        results = session.run(distinct, {name: inputs[name].numpy() for name in self._input_names})
+        return [torch.from_numpy(results[distinct.index(name)]) for name in outputs]
 
 
 def _open_session(file: Path, threads: int) -> Any:

@@ -1,5 +1,6 @@
 """`pipeline("minbert", model=...)`: every task of a model behind the transformers pipeline interface."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,29 @@ class MultitaskPipeline(Pipeline):
         return Predictor(self.model, self.tokenizer)
 
     def __call__(
-        self, inputs: Any, task: str | None = None, batch_size: int | None = None, top_k: int | None = None
+        self,
+        inputs: Any,
+        task: str | None = None,
+        batch_size: int | None = None,
+        top_k: int | None = None,
+        tasks: Sequence[str] | str | None = None,
     ) -> list[dict[str, Any]]:
-        """All inputs go to the predictor together: it batches by tokens, so `batch_size` has no effect."""
-        name = self.predictor.task(task).name
-        return self.postprocess(self._forward(self.preprocess(inputs, name), name, top_k))
+        """Answer one input, or a list of them.
+
+        Args:
+            inputs: Texts or pairs.
+            task: The one task that answers; by default the model's first.
+            batch_size: Has no effect, since the predictor makes its batches by tokens.
+            top_k: As for `Predictor.predict`.
+            tasks: In place of `task`, several names or `"all"`. The answers are then those of `Predictor.predict_all`.
+        """
+        if tasks is None:
+            name = self.predictor.task(task).name
+            return self.postprocess(self._forward(self.preprocess(inputs, name), name, top_k))
+        if task is not None:
+            raise MinBertError("Pass `task` or `tasks`, not both.")
+        chosen, batch = self.predictor.tasks_and_batch(inputs, tasks)
+        return self.predictor.predict_all(batch, [one.name for one in chosen], top_k)
 
     def _sanitize_parameters(self, **unknown: Any) -> tuple[dict, dict, dict]:
         if unknown:

@@ -1,5 +1,6 @@
 """Parquet files and `datasets` datasets, whose rows come in Arrow batches."""
 
+import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -37,17 +38,33 @@ def read_parquet(name: str, path: Path) -> Table:
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
         if group.total_byte_size > MAX_LINE_CHARACTERS * max(group.num_rows, 1):
             raise MinBertError(f"{name} has rows over the limit of {MAX_LINE_CHARACTERS:,} bytes.")
-    return Table(name, file.schema_arrow.names, records, "row", arrow_types=file.schema_arrow.types)
+    schema = file.schema_arrow
+    try:  # a file that `datasets` wrote describes its columns
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+    except (TypeError, KeyError, ValueError):
+        features = {}
+    nested = {field.name: features.get(field.name) for field in schema if pa.types.is_nested(field.type)}
+    return Table(name, schema.names, records, "row", _class_names(schema.names, nested), schema.types)
 
 
 def dataset_table(name: str, dataset: "Dataset") -> Table:
     """The rows of a `dataset`, which messages call `name`."""
-    import datasets
-
-    features = enumerate(dataset.features.values())
-    class_names = {index: feature.names for index, feature in features if isinstance(feature, datasets.ClassLabel)}
+    columns = list(dataset.features)
+    class_names = _class_names(columns, dataset.features.to_dict())
     in_batches = dataset.with_format("arrow")
-    return Table(name, list(dataset.features), lambda: _records(in_batches.iter(BATCH_ROWS)), "row", class_names)
+    return Table(name, columns, lambda: _records(in_batches.iter(BATCH_ROWS)), "row", class_names)
+
+
+def _class_names(columns: list[str], features: dict[str, Any]) -> dict[int, list[str]]:
+    """By index, the names of the `ClassLabel` in each of the `columns` that has one. `features` are in JSON form."""
+
+    def within(feature: Any) -> list[str]:
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+            return feature["names"]
+        parts = feature.values() if isinstance(feature, dict) else feature
+        return next(filter(None, map(within, parts)), []) if isinstance(feature, dict | list) else []
+
+    return {index: names for index, column in enumerate(columns) if (names := within(features.get(column)))}
 
 
 def _records(batches: Iterable[Any]) -> Iterator[Record]:

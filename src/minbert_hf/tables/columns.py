@@ -8,40 +8,39 @@ from typing import Self
 
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.recipes.sections import Columns
+from minbert_hf.tables.names import (
+    ALL_TEXT_NAMES,
+    ID_NAMES,
+    LABEL_NAMES,
+    PAIR_NAMES,
+    TAG_NAMES,
+    TEXT_NAMES,
+    WORD_NAMES,
+    plain_name,
+)
 from minbert_hf.tables.table import Table, numbered_columns
 
-# The usual names, written as `plain_name` gives them.
-TEXT_NAMES = ("text", "sentence", "review", "question", "comment", "message", "body", "content", "tweet")
-PAIR_NAMES = (
-    ("text", "textpair"),
-    *((f"{stem}1", f"{stem}2") for stem in ("text", "sentence", "question", "title", "q")),
-    *((f"{stem}a", f"{stem}b") for stem in ("text", "sentence", "question")),
-    ("1string", "2string"),
-    ("premise", "hypothesis"),
-)
-LABEL_NAMES = (
-    *("label", "labels", "class", "category", "target", "sentiment"),
-    *("isduplicate", "quality", "similarity", "score", "relatednessscore"),
-)
-ID_NAMES = ("id", "pairid", "idx", "testid")
 RENAMED = "input_"  # `predict` puts this before an input column whose name its answer needs
 
 
-def plain_name(name: object) -> str:
-    """A column's `name` without case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold() or str(name).strip()
-
-
 def answer_columns(columns: Sequence[str]) -> list[int]:
-    """The indices of the `label` and `score` that `predict` wrote among these `columns`, known by their neighbours."""
+    """The indices of the answers that `predict` wrote among these `columns`, known by their neighbours."""
     names = [re.sub(f"^({RENAMED})+", "", column) for column in columns]  # `predict` may have read its own output
     answers = []
     for index, (name, following) in enumerate(pairwise(names)):
         if name == "score" and (following.startswith("p(") or following in ("probabilities", "label_2", "problem")):
             has_label = index > 0 and names[index - 1] == "label"
             answers += [index - 1, index] if has_label else [index]
-    if "score" in columns and f"{RENAMED}score" in columns:
-        answers.append(columns.index("score"))
+        if name == "labels" and (following.startswith("p(") or following in ("probabilities", "label_1")):
+            answers.append(index)
+        if (name, following) == ("spans", "problem"):
+            answers.append(index)
+    for index, column in enumerate(columns):
+        # Beside other tasks, an answer is `TASK.score`, or in JSON an object that has taken the task's own name.
+        is_of_several = column.endswith((".score", ".labels", ".spans")) and "problem" in columns
+        took_its_name = RENAMED + column in columns and (column == "score" or columns[-1] == "problem")
+        if is_of_several or (took_its_name and not column.startswith(RENAMED)):
+            answers.append(index)
     return answers
 
 
@@ -55,7 +54,7 @@ class HeaderNames:
     @classmethod
     def of(cls, named: Columns) -> Self:
         """The usual names, and those that the user has `named`."""
-        usual_texts: list[str | None] = [*TEXT_NAMES, *(name for pair in PAIR_NAMES for name in pair)]
+        usual_texts: list[str | None] = [*ALL_TEXT_NAMES]
         texts = [named.text, named.text_pair] if named.text else usual_texts
         others = [*usual_texts, *LABEL_NAMES, *ID_NAMES, named.label, named.id]
         return cls(
@@ -90,7 +89,7 @@ class ColumnFinder:
         if pairs or pair:
             found, role = pairs, "pair of text columns"
         else:
-            found, role = [(index,) for index in self._all(TEXT_NAMES)], "text column"
+            found, role = [(index,) for index in self._all(TEXT_NAMES) or self._all(WORD_NAMES)], "text column"
         if len(found) != 1:
             raise self._text_problem(f"has {_how_many(found)} {role} with a usual name", pair)
         return found[0]
@@ -100,13 +99,9 @@ class ColumnFinder:
         if self.named.label:
             return self._named(self.named.label)
         answers = answer_columns(self.table.columns)
-        names = {
-            index: {plain_name(column), plain_name(column.removeprefix(RENAMED))}
-            for index, column in enumerate(self.table.columns)
-            if index not in (*texts, *answers)
-        }
-        found = [index for index in names if plain_name(task) in names[index]]
-        found = found or [index for index in names if not names[index].isdisjoint(LABEL_NAMES)]
+        found = [index for index in self.named_after(task) if index not in texts]
+        for names in (LABEL_NAMES, TAG_NAMES):
+            found = found or [index for index in self._labels_named(names) if index not in texts]
         if len(found) == 1:
             return found[0]
         sentences = [f"{self.table.name} has {_how_many(found)} label column with a usual name."]
@@ -114,6 +109,25 @@ class ColumnFinder:
             sentences.append(f"The column {self.table.columns[min(answers)]!r} holds a model's answers.")
         sentences += [self._listing(), "Name the label with `columns.label`.", self._header_advice()]
         raise MinBertError(" ".join(sentences).strip())
+
+    def indicators(self, task: str, labels: Sequence[str]) -> list[int]:
+        """The 0/1 column of each of the `labels`; none if the labels of the `task` stand in one column."""
+        if self.named.label:
+            return []
+        present = [label for label in labels if self._all([plain_name(label)])]
+        has_own_column = self.named_after(task) and plain_name(task) not in map(plain_name, labels)
+        has_usual_column = self._labels_named([*LABEL_NAMES, *TAG_NAMES]) and len(present) < len(labels)
+        if not present or has_own_column or has_usual_column:
+            return []
+        return [self._named(label) for label in labels]
+
+    def words(self, texts: Sequence[int]) -> int:
+        """The column that may list the words of a text: one of a usual name, or else the first of the `texts`."""
+        return next(iter(self._all(WORD_NAMES)), texts[0])
+
+    def named_after(self, task: str) -> list[int]:
+        """The columns that may be labels, and have the name of the `task`."""
+        return self._labels_named([plain_name(task)])
 
     def id(self) -> int | None:
         """The column that identifies a row, if there is one."""
@@ -128,6 +142,15 @@ class ColumnFinder:
         if not self.named.text or pair not in (None, bool(self.named.text_pair)):
             raise self._text_problem(f"needs {'two text columns' if pair else 'one text column'} for this task", pair)
         return tuple(self._named(name) for name in (self.named.text, self.named.text_pair) if name)
+
+    def _labels_named(self, names: Sequence[str]) -> list[int]:
+        """Never an answer of `predict`, but also a column that it has renamed."""
+        answers = answer_columns(self.table.columns)
+        return [
+            index
+            for index, column in enumerate(self.table.columns)
+            if index not in answers and {plain_name(column), plain_name(column.removeprefix(RENAMED))} & set(names)
+        ]
 
     def _all(self, names: Sequence[str]) -> list[int]:
         return [index for index, column in enumerate(self.table.columns) if plain_name(column) in names]

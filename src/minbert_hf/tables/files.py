@@ -11,6 +11,7 @@ from minbert_hf.model.errors import MinBertError
 from minbert_hf.recipes.sections import Columns
 from minbert_hf.tables.arrow import read_parquet
 from minbert_hf.tables.columns import HeaderNames
+from minbert_hf.tables.conll import read_conll
 from minbert_hf.tables.delimited import read_delimited
 from minbert_hf.tables.json_rows import read_json
 from minbert_hf.tables.table import Table
@@ -20,6 +21,7 @@ from minbert_hf.tables.workbook import read_workbook
 STANDARD_INPUT = "-"
 WORKBOOKS = (".xlsx", ".xlsm")
 JSON_LINES = (".jsonl", ".ndjson")
+CONLL = (".conll", ".iob", ".iob2", ".bio")
 JSON_STARTS = ('{"', "[{", "[\n", "{\n", "[\r", "{\r")
 
 
@@ -75,6 +77,8 @@ def _read(name: str, path: Path, names: HeaderNames | None, encoding: str, sheet
     if sheet is not None:
         raise MinBertError(f"{name} has no sheet {sheet!r}, as it is not a workbook.")
     file = TextFile(name, path, encoding)
+    if suffix in CONLL:
+        return read_conll(file)
     is_json = suffix in (".json", *JSON_LINES)
     if not suffix and names:  # as for standard input
         is_json = file.start().startswith(JSON_STARTS)

@@ -6,7 +6,8 @@ from itertools import chain, islice
 from typing import Any
 
 from minbert_hf.model.errors import MinBertError
-from minbert_hf.tables.columns import HeaderNames, plain_name
+from minbert_hf.tables.columns import HeaderNames
+from minbert_hf.tables.names import plain_name
 from minbert_hf.tables.table import Record, Table
 from minbert_hf.tables.text import TextFile
 

@@ -5,11 +5,14 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import mode
 from typing import Any
 
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.texts import Row, check_texts
+from minbert_hf.tables.cells import as_list
+from minbert_hf.tables.names import ALL_TEXT_NAMES, WORD_NAMES, plain_name
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +31,7 @@ class Table:
         columns: The names in its header.
         records: Gives the rows from the start, each time it is called.
         unit: What a record's number counts: `line` or `row`.
-        class_names: By column index, the names for a column that holds class numbers.
+        class_names: By column index, the names for a column that holds class numbers, alone or in lists.
         arrow_types: The type of each column, if the file states them.
         header_number: The line or row that was taken as the header; 0 if none was.
     """
@@ -46,14 +49,34 @@ class Table:
         return f"{self.name}, {self.unit} {number}"
 
     def texts(self, record: Record, columns: Sequence[int]) -> Row:
-        """The cells of a `record` at the indices `columns`, as checked texts."""
-        number, cells = record
-        values = [cells[column] for column in columns]
-        if any(isinstance(value, list | dict | bytes) for value in values):
-            raise MinBertError(f"{self.location(number)}: expected a text, but found {values!r:.80}.")
-        texts = tuple("" if is_blank(value) else str(value).strip() for value in values)
-        check_texts(texts, self.location(number))
+        """The cells of a `record` at the indices `columns`, as checked texts without spaces around them."""
+        texts = tuple(self.whole_text(record, column).strip() for column in columns)
+        check_texts(texts, self.location(record[0]))
         return texts
+
+    def whole_text(self, record: Record, column: int) -> str:
+        """The text in one `column` of a `record`, into which character offsets point. Words are joined by spaces."""
+        number, cells = record
+        cell = cells[column]
+        if (words := self.words(record, column)) is not None:
+            return " ".join(words)
+        if isinstance(cell, list | dict | bytes):
+            advice = " If these are the words of one text, call the column `tokens`." if isinstance(cell, list) else ""
+            raise MinBertError(f"{self.location(number)}: expected a text, but found {cell!r:.80}.{advice}")
+        return "" if is_blank(cell) else str(cell)
+
+    def words(self, record: Record, column: int) -> list[str] | None:
+        """The cell in one `column` of a `record`, if it lists words. A column such as `text` never does."""
+        name = self._plain_names[column]
+        cell = record[1][column]
+        items = as_list(cell) if name in WORD_NAMES else cell
+        if name in ALL_TEXT_NAMES or not isinstance(items, list):
+            return None
+        return items if all(isinstance(item, str) for item in items) else None
+
+    @cached_property
+    def _plain_names(self) -> list[str]:
+        return [plain_name(column) for column in self.columns]
 
 
 def numbered_columns(count: int) -> list[str]:

@@ -1,4 +1,4 @@
-"""Write rows as JSON Lines, CSV, TSV or Parquet. A file appears whole or not at all."""
+"""Write rows as JSON Lines, CSV, TSV, Parquet or a workbook. A file appears whole or not at all."""
 
 import csv
 import json
@@ -11,11 +11,12 @@ from typing import Any, TextIO, TypeVar
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.storage.atomic import staged_file
 from minbert_hf.tables.table import NUMBER
+from minbert_hf.tables.workbook_writer import write_workbook
 
 T = TypeVar("T")
 Rows = Iterable[Sequence[Any]]
 
-TABLE_SUFFIXES = (".jsonl", ".csv", ".tsv", ".parquet")
+TABLE_SUFFIXES = (".jsonl", ".csv", ".tsv", ".parquet", ".xlsx")
 FORMULA_STARTS = ("=", "+", "-", "@")
 ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str)
 # Python objects are large, so a batch holds few. A row group has several batches, since each group costs memory too.
@@ -41,6 +42,9 @@ def write_table(path: Path, columns: Sequence[str], rows: Rows, types: Sequence[
     with staged_file(path.resolve()) as partial:
         if suffix == ".parquet":
             _write_parquet(partial, columns, rows, types)
+            return
+        if suffix == ".xlsx":
+            write_workbook(partial, chain([columns], rows), as_text)
             return
         # Without the byte-order mark, Excel reads a CSV file in the local code page.
         encoding = "utf-8" if suffix == ".jsonl" else "utf-8-sig"

@@ -1,4 +1,10 @@
-"""A frozen encoder gives the same vector for a text every time, so it reads each text once."""
+"""A frozen encoder gives the same vector for a text every time, so it reads each text once.
+
+The vectors of single tokens are not kept: they would need tens of times the memory.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -20,23 +26,28 @@ class CachedEncoder(TorchBackend):
         super().__init__(model)
         self.cache = cache
 
-    def vectors(self, texts: Sequences, pooling: Pooling) -> Tensor:
-        keys = [(pooling, ids.tobytes()) for ids in texts]
-        new = {key: index for index, key in enumerate(keys) if key not in self.cache}
+    def vectors(self, texts: Sequences, poolings: Sequence[Pooling]) -> list[Tensor]:
+        keys = [ids.tobytes() for ids in texts]
+        new = {key: index for index, key in enumerate(keys) if any((one, key) not in self.cache for one in poolings)}
         if new:
-            vectors = self._encode_cleanly(texts[np.array(list(new.values()))], pooling)
-            self.cache.update(zip(new, vectors, strict=True))
-        return torch.from_numpy(np.stack([self.cache[key] for key in keys]))
+            with self.without_noise():
+                computed = super().vectors(texts[np.array(list(new.values()))], poolings)
+            for pooling, vectors in zip(poolings, computed, strict=True):
+                for key, vector in zip(new, vectors.numpy(), strict=True):
+                    self.cache.setdefault((pooling, key), vector)
+        return [torch.from_numpy(np.stack([self.cache[pooling, key] for key in keys])) for pooling in poolings]
 
-    def logits(self, task: Task, rows: Sequences) -> Tensor:
-        return self.logits_from_vectors(task, rows) if len(rows) else super().logits(task, rows)
+    def joint_logits(self, tasks: Sequence[Task], rows: Sequences) -> dict[str, Tensor]:
+        if any(task.reads_tokens for task in tasks):
+            return super().joint_logits(tasks, rows)
+        return self.logits_from_vectors(tasks, rows)
 
-    def _encode_cleanly(self, texts: Sequences, pooling: Pooling) -> np.ndarray:
-        """Without dropout and in float32, also within a training step: any noise would be kept for the whole run."""
+    @contextmanager
+    def without_noise(self) -> Iterator[None]:
+        """Within this, the encoder has no dropout and computes in float32, also during a training step."""
         encoder = self.model.bert
         was_training = encoder.training
         encoder.eval()
         with torch.autocast(encoder.device.type, enabled=False):
-            vectors = super().vectors(texts, pooling).numpy()
+            yield
         encoder.train(was_training)
-        return vectors

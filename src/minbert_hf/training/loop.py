@@ -4,7 +4,6 @@ import logging
 import math
 import signal
 import time
-from collections import Counter
 
 import torch
 from safetensors.torch import load
@@ -19,11 +18,12 @@ from minbert_hf.storage.model_folder import save_model
 from minbert_hf.training.folder.checkpoints import Checkpoint
 from minbert_hf.training.folder.run_folder import RunFolder
 from minbert_hf.training.interruption import Interrupted, StopSignals
+from minbert_hf.training.plan import Batch
 from minbert_hf.training.preparation.prepare import Prepared
 from minbert_hf.training.processes import Processes
 from minbert_hf.training.progress import ProgressReport
 from minbert_hf.training.state import MeanLosses, State
-from minbert_hf.training.step import Stepper
+from minbert_hf.training.step import Stepper, rows_by_loss
 from minbert_hf.training.validation import Validator
 
 logger = logging.getLogger(__name__)
@@ -137,7 +137,7 @@ class Loop:
     def _evaluate(self) -> DevScores:
         self._require_finite_weights()
         try:
-            dev = self.validator.scores(self.dev_samples, self._poll)
+            dev = self.validator.scores(self.dev_samples, self._poll, fit_thresholds=True)
         except MinBertError as error:
             raise MinBertError(f"After step {self.state.step}: {error} Try a lower `optimizer.lr`.") from None
         return DevScores(
@@ -151,9 +151,9 @@ class Loop:
         )
 
     def _epochs(self) -> dict[str, float]:
-        drawn = Counter[str]()
-        for stream, rows in self.prepared.plan.rows_drawn(self.state.step).items():
-            drawn[stream.loss_name] += rows
+        plan = self.prepared.plan
+        counts = plan.rows_drawn(self.state.step)
+        drawn = rows_by_loss(Batch(stream, plan.orders[stream][:count]) for stream, count in counts.items())
         return {name: drawn[name] / self.stepper.task_rows[name] for name in self.recipe.tasks}
 
     def _report(self, scores: DevScores) -> None:
@@ -173,8 +173,8 @@ class Loop:
         weights = self.processes.on_main(lambda: load((self.folder.path / SAFE_WEIGHTS_NAME).read_bytes()))
         self.prepared.model.load_state_dict(weights)
         self._say(f"Scoring the best model on {sum(map(len, self.prepared.dev.values())):,} dev rows.")
-        results = {name: self.validator.result(name, dev) for name, dev in self.prepared.dev.items()}
-        if any(result.threshold is not None for result in results.values()):
+        results = self.validator.results(self.prepared.dev)
+        if self.validator.changes_model:
             self._save_model()
         overall = self.validator.overall({name: result.score for name, result in results.items()})
         return self.record.model_copy(update={"results": results, "overall": overall, "seconds": self.state.seconds})

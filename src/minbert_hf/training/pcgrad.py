@@ -20,7 +20,7 @@ class GradientSurgery:
         """Move the parameters' present gradients into the row for the loss at `index`."""
         for parameter, part in zip(self.parameters, self.gradients[index].split(self.sizes), strict=True):
             if parameter.grad is not None:
-                part.copy_(parameter.grad.flatten())
+                part.add_(parameter.grad.flatten())
                 parameter.grad = None
                 self.reached.add(parameter)
 

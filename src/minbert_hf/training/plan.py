@@ -1,6 +1,6 @@
 """Which rows form each step. This follows from the recipe and the data alone, never from time or processes.
 
-A run draws rows from streams: one for each training source, and one for each objective. A pass is one
+A run draws rows from streams: one for each table of training rows, and one for each objective. A pass is one
 micro-batch of about `batch_size` rows through the encoder, and a step is `gradient_accumulation` passes. A `Batch` is
 one stream's share of a pass. With two streams whose budgets are 6 and 2 rows, and a `batch_size` of 4, the rows of the
 two in each pass are:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 import torch
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, PartialState
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
-from accelerate.utils import broadcast_object_list
+from accelerate.utils import broadcast_object_list, gather_object
 from torch import Tensor
 
 from minbert_hf.model.errors import MinBertError, SharedError, suggest
@@ -76,6 +76,10 @@ class Processes:
         if problem is not None:
             raise SharedError(problem)
         return result
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's `value`, by rank."""
+        return [value] if self.count == 1 else gather_object([value])
 
     def sum(self, values: Tensor) -> Tensor:
         """The sum of every process's `values`."""

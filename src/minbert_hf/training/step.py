@@ -6,8 +6,10 @@ nor give each task's own gradient.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 import torch
@@ -16,19 +18,28 @@ from torch import Tensor, nn
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training.cached_encoder import CachedEncoder
-from minbert_hf.training.encoding import encode_together
+from minbert_hf.training.encoding import encode_frozen, encode_together
 from minbert_hf.training.objectives.base import Request
 from minbert_hf.training.optimizer import build_optimizer, follow_schedule
 from minbert_hf.training.pcgrad import GradientSurgery
 from minbert_hf.training.plan import Batch
 from minbert_hf.training.precision import autocast, choose_dtype
 from minbert_hf.training.preparation.prepare import Prepared
-from minbert_hf.training.preparation.streams import LossStream
+from minbert_hf.training.preparation.streams import Loss, LossStream
 from minbert_hf.training.processes import Processes
 from minbert_hf.training.shards import Shard, assign_to_ranks
 from minbert_hf.training.state import State
 
 LossBatch = Batch[LossStream]
+
+
+@dataclass(frozen=True)
+class Term:
+    """One loss on one batch."""
+
+    loss: Loss
+    rows: int  # of the batch, that have this loss
+    value: Tensor  # its mean over them
 
 
 @dataclass
@@ -38,7 +49,8 @@ class _Step:
     state: State
     random: np.random.Generator  # gives the same numbers in every process
     rows: Counter[str]  # by the name of a loss, its rows in the whole step
-    losses: list[tuple[LossBatch, Tensor]] = field(default_factory=list)  # of the batches so far
+    terms: list[Term] = field(default_factory=list)  # of the batches so far
+    tokens: int = 0
 
 
 class Stepper:
@@ -58,10 +70,9 @@ class Stepper:
         self.optimizer = build_optimizer(self.network, self.model, recipe, len(self.plan), is_frozen)
         self.dtype = choose_dtype(recipe.precision, processes.device)
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.dtype == torch.float16)
-        self.task_rows = Counter[str]()  # how many training rows each task has
-        for stream in self.plan.streams:
-            if stream.loss_name in recipe.tasks:
-                self.task_rows[stream.loss_name] += len(stream.lengths)
+        rows = rows_by_loss(Batch(stream, np.arange(len(stream.lengths))) for stream in self.plan.streams)
+        self.task_rows = Counter({name: rows[name] for name in recipe.tasks})  # how many training rows each has
+
         if recipe.activation_checkpointing:
             self._enable_activation_checkpointing()
         if recipe.compile:
@@ -75,7 +86,7 @@ class Stepper:
             self._backward_with_surgery(passes, step)
         else:
             for batches in passes:
-                self._backward(batches, step)
+                self._backward(list(self._forward(batches, step).values()))
             self.processes.sum_in_place(self._gradients())
         self._update(step)
 
@@ -88,66 +99,75 @@ class Stepper:
         if not self.network.training or not self.model.training:
             self.network.train()
         follow_schedule(self.optimizer, state.step, self.recipe.optimizer)
-        rows = Counter[str]()
-        for batches in passes:
-            for batch in batches:
-                rows[batch.stream.loss_name] += len(batch.rows)
-        return _Step(state, np.random.default_rng(seed), rows)
+        return _Step(state, np.random.default_rng(seed), rows_by_loss(chain.from_iterable(passes)))
 
-    def _backward(self, batches: list[LossBatch], step: _Step) -> None:
-        """One pass forward and backward, which adds to the parameters' gradients."""
-        requests = self._requests(batches, step.random)
-        with autocast(self.processes.device, self.dtype):
-            outputs = self._encode(requests)
-            losses = [request.loss(vectors) for request, vectors in zip(requests, outputs, strict=True)]
-        weighted = []
-        for batch, loss in zip(batches, losses, strict=True):
-            weighted.append(self._weight(batch, loss, step) * loss)
-            step.losses.append((batch, loss.detach()))
-        self.scaler.scale(torch.stack(weighted).sum()).backward()
-
-    def _requests(self, batches: list[LossBatch], random: np.random.Generator) -> list[Request]:
-        """For each batch, what its objective wants encoded of this process's rows."""
+    def _forward(self, batches: list[LossBatch], step: _Step) -> dict[str, Tensor]:
+        """One pass through the encoder. Returns what each loss adds to the step's total, by its name."""
         loads = np.zeros(self.processes.count)
-        requests = []
+        losses = []  # each with its number of rows
+        groups = []
         for batch in batches:
-            ranks = assign_to_ranks(batch.stream.lengths[batch.rows], loads)
-            shard = Shard(batch.rows, np.flatnonzero(ranks == self.processes.rank), self.processes)
-            requests.append(batch.stream.objective.request(self.model, shard, random))
-        return requests
+            own = [(loss, loss.objective.rows_with_loss(batch.rows)) for loss in batch.stream.losses]
+            own = [(loss, rows) for loss, rows in own if rows]
+            losses += own
+            groups.append(self._requests(batch, [loss for loss, _ in own], loads, step.random))
+            step.tokens += int(batch.stream.lengths[batch.rows].sum())
 
-    def _encode(self, requests: Sequence[Request]) -> list[Tensor]:
+        with autocast(self.processes.device, self.dtype):
+            outputs = zip(chain.from_iterable(groups), self._encode(groups), strict=True)
+            values = [request.loss(vectors) for request, vectors in outputs]
+
+        weighted: dict[str, Tensor] = {}
+        for (loss, rows), value in zip(losses, values, strict=True):
+            weight = self._weight(Term(loss, rows, value), step)
+            weighted[loss.name] = weighted.get(loss.name, 0) + weight * value
+            step.terms.append(Term(loss, rows, value.detach()))
+        return weighted
+
+    def _backward(self, losses: list[Tensor], keep_graph: bool = False) -> None:
+        """Add the gradient of the sum of `losses` to that of the parameters."""
+        self.scaler.scale(torch.stack(losses).sum()).backward(retain_graph=keep_graph)
+
+    def _requests(
+        self, batch: LossBatch, losses: list[Loss], loads: np.ndarray, random: np.random.Generator
+    ) -> list[Request]:
+        """What each of the `losses` wants encoded of this process's part of a `batch`."""
+        ranks = assign_to_ranks(batch.stream.lengths[batch.rows], loads)
+        shard = Shard(batch.rows, np.flatnonzero(ranks == self.processes.rank), self.processes)
+        # All get the same random numbers, so that those which swap pairs show a pair in the same order.
+        generators = [*(deepcopy(random) for _ in losses[1:]), random]
+        return [loss.objective.request(self.model, shard, own) for loss, own in zip(losses, generators, strict=True)]
+
+    def _encode(self, groups: list[list[Request]]) -> list[Tensor]:
         if self.cached_encoder is None:
-            return encode_together(self.model.bert, requests)
-        results = []
-        for request in requests:
-            assert request.pooling is not None  # only heads are trained on a frozen encoder, and they all pool
-            results.append(self.cached_encoder.vectors(request.texts, request.pooling).to(self.processes.device))
-        return results
+            return encode_together(self.model.bert, groups)
+        return encode_frozen(self.cached_encoder, groups)
 
-    def _weight(self, batch: LossBatch, loss: Tensor, step: _Step) -> float:
-        """The factor of a batch's mean `loss` in the step's total, by the recipe's `loss_weights`.
+    def _weight(self, term: Term, step: _Step) -> float:
+        """The factor of a `term` in the step's total, by the recipe's `loss_weights`.
 
-        Under `balanced`, this also adds the loss to its task's running mean in the state.
+        Under `balanced`, this also adds the term to its task's running mean in the state.
         """
-        name = batch.stream.loss_name
+        name = term.loss.name
         rule = self.recipe.loss_weights
         averaged_over = step.rows.total() if rule == "rows" else step.rows[name]
-        weight = batch.stream.weight * len(batch.rows) / averaged_over
+        weight = term.loss.weight * term.rows / averaged_over
         if rule == "balanced" and name in self.recipe.tasks:
-            step.state.overall.add(name, loss.item(), len(batch.rows))
+            step.state.overall.add(name, term.value.item(), term.rows)
             mean_loss_so_far = step.state.overall.means()[name] or 1
             weight *= math.sqrt(self.task_rows.total() / self.task_rows[name]) / mean_loss_so_far
         return weight
 
     def _backward_with_surgery(self, passes: list[list[LossBatch]], step: _Step) -> None:
-        """PCGrad needs each loss's own gradient of the encoder, so each gets its own passes."""
+        """PCGrad needs each loss's own gradient of the encoder, so only losses on one batch share a forward pass."""
         surgery = GradientSurgery(self.model.bert, len(step.rows))
-        for index, name in enumerate(step.rows):
+        index_of = {name: index for index, name in enumerate(step.rows)}
+        for names in dict.fromkeys(batch.stream.loss_names for batch in chain.from_iterable(passes)):
             for batches in passes:
-                if own := [batch for batch in batches if batch.stream.loss_name == name]:
-                    self._backward(own, step)
-            surgery.take_gradient(index)
+                own = [batch for batch in batches if batch.stream.loss_names == names]
+                for name, loss in (self._forward(own, step) if own else {}).items():
+                    self._backward([loss], keep_graph=len(names) > 1)
+                    surgery.take_gradient(index_of[name])
         self.processes.sum_in_place(self._gradients())  # those of the heads
         surgery.put_combined_gradient(self.processes, step.random)
 
@@ -156,12 +176,12 @@ class Stepper:
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm(self._gradients())
         # All values are read from the device at once.
-        *losses, norm_value = torch.stack([*(loss for _, loss in step.losses), norm]).tolist()
-        batches = [batch for batch, _ in step.losses]
-        if broken := [batch for batch, loss in zip(batches, losses, strict=True) if not math.isfinite(loss)]:
+        *values, norm_value = torch.stack([*(term.value for term in step.terms), norm]).tolist()
+        if broken := [term for term, value in zip(step.terms, values, strict=True) if not math.isfinite(value)]:
             raise _not_finite("loss", broken, step.state)
         if not math.isfinite(norm_value) and not self.scaler.is_enabled():  # the scaler expects it, and skips the step
-            raise _not_finite("gradient", batches, step.state)
+            raise _not_finite("gradient", step.terms, step.state)
+
         clip_norm = self.recipe.optimizer.clip_norm
         if clip_norm and norm_value > clip_norm:
             nn.utils.clip_grads_with_norm_(self.parameters, clip_norm, norm)
@@ -171,9 +191,9 @@ class Stepper:
         self.optimizer.zero_grad()
 
         step.state.step += 1
-        for batch, loss in zip(batches, losses, strict=True):
-            step.state.recent.add(batch.stream.loss_name, loss, len(batch.rows))
-            step.state.tokens += int(batch.stream.lengths[batch.rows].sum())
+        step.state.tokens += step.tokens
+        for term, value in zip(step.terms, values, strict=True):
+            step.state.recent.add(term.loss.name, value, term.rows)
 
     def _gradients(self) -> list[Tensor]:
         return [parameter.grad for parameter in self.parameters if parameter.grad is not None]
@@ -186,8 +206,17 @@ class Stepper:
         self.model.disable_input_require_grads()  # it would send gradients down through frozen layers
 
 
-def _not_finite(what: str, batches: Sequence[LossBatch], state: State) -> MinBertError:
-    names = dict.fromkeys(batch.stream.loss_name for batch in batches)
+def rows_by_loss(batches: Iterable[LossBatch]) -> Counter[str]:
+    """By the name of each loss that these `batches` have, over how many of their rows it is taken."""
+    rows = Counter[str]()
+    for batch in batches:
+        for loss in batch.stream.losses:
+            rows[loss.name] += loss.objective.rows_with_loss(batch.rows)
+    return +rows
+
+
+def _not_finite(what: str, terms: Sequence[Term], state: State) -> MinBertError:
+    names = dict.fromkeys(term.loss.name for term in terms)
     return MinBertError(
         f"The {what} of {', '.join(names)} is not finite at step {state.step + 1}. Nothing of this step was saved. "
         "Try a lower `optimizer.lr`, or precision=fp32."

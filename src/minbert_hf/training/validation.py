@@ -1,16 +1,17 @@
 """Score the model that is being trained. Each process predicts its part of the rows, and all get every result."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
-import torch
 from scipy.special import expit
 
 from minbert_hf.data.examples import Examples
 from minbert_hf.evaluation.embeddings import embedding_cosines, embedding_metrics
 from minbert_hf.evaluation.kinds import scorer_of
 from minbert_hf.evaluation.record import TaskResult
+from minbert_hf.evaluation.shared_rows import logits_by_task, sharing_rows
 from minbert_hf.evaluation.threshold import best_margin
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
@@ -42,13 +43,28 @@ class Validator:
         self.scorers = {name: scorer_of(predictor.tasks[name]) for name in recipe.tasks}
         self.metric_names = {name: chosen_metric(predictor.tasks[name], recipe) for name in recipe.tasks}
 
-    def scores(self, examples: Mapping[str, Examples], poll: Callable[[], object]) -> dict[str, float]:
-        """Each task's chosen metric on its `examples`. `poll` is called often, and may raise to abandon the work."""
-        scores = {}
-        for name, part in examples.items():
-            logits = self._compute(partial(self.predictor.logits, name), part.rows, poll)
-            scores[name] = self.scorers[name].metrics(logits, part.labels)[self.metric_names[name]]
-        return scores
+        unstated = [name for name, spec in recipe.tasks.items() if spec.thresholds is None]
+        self.fitted_tasks = [name for name in unstated if self.scorers[name].has_thresholds]
+        # Whether `results` leaves other thresholds in the model than it found.
+        self.changes_model = bool(self.fitted_tasks) or any(spec.tune_threshold for spec in recipe.tasks.values())
+
+    def scores(
+        self, examples: Mapping[str, Examples], poll: Callable[[], object], fit_thresholds: bool = False
+    ) -> dict[str, float]:
+        """Each task's chosen metric on its `examples`.
+
+        Args:
+            examples: By task.
+            poll: Is called often, and may raise to abandon the work.
+            fit_thresholds: First give the model's multi-label tasks the thresholds that suit these rows.
+        """
+        logits = self._logits(examples, poll)
+        if fit_thresholds:
+            self._fit_thresholds(examples, logits)
+        return {
+            name: self.scorers[name].metrics(logits[name], part.labels)[self.metric_names[name]]
+            for name, part in examples.items()
+        }
 
     def overall(self, scores: Mapping[str, float]) -> float:
         """The one number by which the best model is chosen, from the tasks' `scores`."""
@@ -56,10 +72,28 @@ class Validator:
             scores = {name: course.as_counted(self.metric_names[name], score) for name, score in scores.items()}
         return float(np.mean(list(scores.values())))
 
-    def result(self, name: str, dev: Examples) -> TaskResult:
-        """All metrics of the task `name` on its `dev` rows. If the recipe says so, its threshold is tuned first."""
+    def results(self, dev: Mapping[str, Examples]) -> dict[str, TaskResult]:
+        """All metrics of each task on its `dev` rows. The model's thresholds are fitted on them first."""
+        logits = self._logits(dev, poll=lambda: None)
+        self._fit_thresholds(dev, logits)
+        return {name: self._result(name, part, logits[name]) for name, part in dev.items()}
+
+    def _fit_thresholds(self, dev: Mapping[str, Examples], logits: Mapping[str, np.ndarray]) -> None:
+        for name in self.fitted_tasks:
+            task = self.scorers[name].fitted(logits[name], dev[name].labels)
+            self.predictor.config.replace_task(task)
+            self.predictor.tasks[name] = task
+            self.scorers[name] = scorer_of(task)
+
+    def _logits(self, examples: Mapping[str, Examples], poll: Callable[[], object]) -> dict[str, np.ndarray]:
+        logits: dict[str, np.ndarray] = {}
+        for group in sharing_rows(examples):
+            predict = partial(self.predictor.logits_all, tasks=list(group))
+            logits |= logits_by_task(group, partial(self._compute, predict, poll=poll))
+        return logits
+
+    def _result(self, name: str, dev: Examples, logits: np.ndarray) -> TaskResult:
         scorer = self.scorers[name]
-        logits = self._compute(partial(self.predictor.logits, name), dev.rows)
         threshold = None
         if self.recipe.tasks[name].tune_threshold:
             margin = best_margin(logits[:, 1] - logits[:, 0], dev.labels, self.metric_names[name])
@@ -68,29 +102,32 @@ class Validator:
             threshold = float(expit(-margin))
         metrics = scorer.metrics(logits, dev.labels)
         if scorer.judges_embeddings:
-            cosines = self._compute(partial(embedding_cosines, self.predictor), dev.rows)
+            cosines = self._compute(lambda rows: {name: embedding_cosines(self.predictor, rows)}, dev.rows)[name]
             metrics |= embedding_metrics(scorer, cosines, dev.labels)
         return TaskResult(
             rows=len(dev),
             metric=self.metric_names[name],
             metrics=metrics,
             confusion=scorer.confusion(logits, dev.labels),
+            by_label=scorer.by_label(logits, dev.labels),
             threshold=threshold,
         )
 
     def _compute(
-        self, predict: Callable[[list[Row]], np.ndarray], rows: list[Row], poll: Callable[[], object] = lambda: None
-    ) -> np.ndarray:
-        """`predict(rows)`, with the rows divided among the processes."""
+        self,
+        predict: Callable[[list[Row]], Mapping[str, np.ndarray]],
+        rows: list[Row],
+        poll: Callable[[], object] = lambda: None,
+    ) -> dict[str, np.ndarray]:
+        """`predict(rows)`, which gives named arrays, with the rows divided among the processes."""
         self.predictor.model.eval()
-        own = slice(self.processes.rank, None, self.processes.count)
         chunk_size = ROWS_BETWEEN_POLLS * self.processes.count
-        parts = []
+        parts = defaultdict(list)
         for start in range(0, len(rows), chunk_size):
             chunk = rows[start : start + chunk_size]
-            outputs = torch.from_numpy(predict(chunk[own]))
-            whole = outputs.new_zeros(len(chunk), outputs.shape[1])
-            whole[own] = outputs
-            parts.append(self.processes.sum(whole).cpu())
+            own = np.array_split(range(len(chunk)), self.processes.count)[self.processes.rank]
+            for outputs in self.processes.gather(predict([chunk[index] for index in own])):
+                for name, values in outputs.items():
+                    parts[name].append(values)
             poll()
-        return torch.cat(parts).numpy()
+        return {name: np.concatenate(arrays) for name, arrays in parts.items()}

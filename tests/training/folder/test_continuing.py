@@ -30,7 +30,7 @@ def test_ten_kills_end_bit_for_bit_like_an_unbroken_run(recipe_file, tmp_path):
         (STEP, 7),
         ("minbert_hf.evaluation.kinds.Scorer.metrics", 2),  # in the middle of an evaluation
         ("minbert_hf.training.folder.checkpoints.save_file", 3),
-        ("minbert_hf.training.validation.Validator.result", 2),  # in the final evaluation
+        ("minbert_hf.training.validation.Validator._result", 2),  # in the final evaluation
         ("minbert_hf.training.folder.run_folder.RunFolder.finish", 1),  # before the checkpoints are removed
     ]
     broken, had_model = tmp_path / "broken", False

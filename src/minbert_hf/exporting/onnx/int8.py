@@ -34,7 +34,7 @@ def input_ranges(predictor: Predictor, weight_names: dict[nn.Module, str], texts
         ranges[weight_names[layer]] = np.stack([np.minimum(low, least.numpy()), np.maximum(high, most.numpy())])
 
     hooks = [layer.register_forward_pre_hook(widen) for layer in weight_names]
-    predictor.backend.vectors(texts, "mean")
+    predictor.backend.vectors(texts, ["mean"])
     for hook in hooks:
         hook.remove()
     return ranges

@@ -40,11 +40,12 @@ class Graph(nn.Module):
 
     def forward(self, inputs: dict[str, Tensor]) -> list[Tensor]:
         encoded = self.model.bert.encode(_packed(inputs))
-        # Where only `[CLS]` was computed, a text's mean is that one row. So one formula serves every pooling.
-        vectors = encoded.segments.mean(encoded.hidden)
-        results = [vectors]
+        means = encoded.segments.mean(encoded.hidden)
+        firsts = encoded.segments.first(encoded.hidden)
+        by_pooling = {"mean": means, "cls": firsts, "pooler": firsts, "tokens": encoded.hidden}
+        results = [means, firsts]
         for task in self.tasks:
-            read = inputs["pairs"] if task.siamese else vectors
+            read = inputs["pairs"] if task.siamese else by_pooling[task.pooling]
             results.append(self.model.head(task)(self.model.bert.apply_pooler(read, task.pooling)))
         return results
 
@@ -58,7 +59,7 @@ def trace(graph: Graph) -> ir.Model:
     """The ONNX form of `graph`."""
     config = graph.model.config
     # The tracer would take an axis of length 1, or one tensor under two names, for a rule.
-    inputs = graph_inputs(config, Sequences.from_lists([[0] * length for length in (5, 4, 4)]), "mean")
+    inputs = graph_inputs(config, Sequences.from_lists([[0] * length for length in (5, 4, 4)]), first_only=False)
     example = {name: tensor.clone() for name, tensor in inputs.items()} | {"pairs": torch.zeros(6, config.hidden_size)}
     logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)  # it misses torchvision
     with warnings.catch_warnings(action="ignore"):

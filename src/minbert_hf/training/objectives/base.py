@@ -19,7 +19,7 @@ class Request:
     """Texts for the encoder, and what to make of its output. One pass serves the requests of several objectives."""
 
     texts: Sequences
-    pooling: Pooling | None  # None asks for every token's vector
+    pooling: Pooling
     loss: Callable[[Tensor], Tensor]  # from those vectors to the mean loss of the whole batch
 
 
@@ -45,6 +45,10 @@ class Objective(ABC):
             shard: The batch, and this process's part of it.
             random: Gives the same numbers in every process, so draw them for the whole batch.
         """
+
+    def rows_with_loss(self, rows: np.ndarray) -> int:
+        """Over how many of a batch's `rows` the loss is a mean. Tasks that share rows need not each label them all."""
+        return len(rows)
 
     def modules(self) -> list[nn.Module]:
         """Weights of its own, which are trained and checkpointed, but are no part of the saved model."""

@@ -65,7 +65,7 @@ class MaskedLanguageModel(Objective):
             text_losses = token_losses.new_zeros(len(lengths)).index_add(0, texts, token_losses)
             return shard.gather(text_losses).sum() / max(is_chosen.sum(), 1)
 
-        return Request(Sequences(corrupted[own], lengths), None, loss)
+        return Request(Sequences(corrupted[own], lengths), "tokens", loss)
 
 
 def build_masked_lm(name: str, spec: ObjectiveRecipe, materials: Materials) -> MaskedLanguageModel:

@@ -9,22 +9,30 @@ from torch import Tensor
 
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.sources import TrainingSet
+from minbert_hf.model.heads import Head
+from minbert_hf.model.kinds import IGNORED
 from minbert_hf.model.modeling import MinBertForMultitask, encoder_inputs
-from minbert_hf.model.sequences import Sequences
+from minbert_hf.model.sequences import Sequences, ranges
+from minbert_hf.model.spans import tags_of
 from minbert_hf.model.tasks import Task
 from minbert_hf.training.objectives.base import Objective, Request
 from minbert_hf.training.objectives.distillation import TeacherTargets
 from minbert_hf.training.objectives.materials import Materials
+from minbert_hf.training.objectives.shared_rows import SharedRows
 from minbert_hf.training.shards import Shard
 
 
 @dataclass
 class Supervised(Objective):
-    """The task's loss against the labels, against a teacher, or both."""
+    """The task's loss against the labels, against a teacher, or both.
+
+    A row's loss is the sum over its labels or its tokens, so that a row weighs about the same in every kind of task.
+    """
 
     task: Task
-    tokens: Sequences
-    labels: np.ndarray | None  # (rows,); None if only a teacher labels them
+    tokens: Sequences  # the stream's rows
+    has_target: np.ndarray  # (rows,) false for those that only other tasks label
+    labels: np.ndarray | None  # by row, or in a span task by token; None if only a teacher labels them
     swapped: Sequences | None  # the same pairs in the other order, if each is shown in a random one
     class_sets: np.ndarray | None  # (labels, classes) if a label stands for several classes
     class_weights: np.ndarray | None  # (classes,)
@@ -35,13 +43,23 @@ class Supervised(Objective):
     def lengths(self) -> np.ndarray:
         return self.tokens.lengths
 
+    def rows_with_loss(self, rows: np.ndarray) -> int:
+        return int(self.has_target[rows].sum())
+
     def request(self, model: MinBertForMultitask, shard: Shard, random: np.random.Generator) -> Request:
         def loss(vectors: Tensor) -> Tensor:
-            logits = shard.gather(model.head(self.task)(vectors))
-            return self._row_losses(logits, shard.all_rows).mean()
+            losses = shard.gather(self._row_losses(model.head(self.task)(vectors), shard.rows))
+            return losses[np.flatnonzero(self.has_target[shard.all_rows])].mean()
 
         texts = encoder_inputs(self.task, self._rows(shard, random), model.config)
         return Request(texts, self.task.pooling, loss)
+
+    def start_head(self, model: MinBertForMultitask) -> None:
+        """Set the bias of a new head in `model` from the frequencies of the labels."""
+        head = model.head(self.task)
+        if self.labels is not None and isinstance(head, Head):
+            labels = self.labels if self.task.reads_tokens else self.labels[self.has_target]
+            head.output.bias.data += torch.from_numpy(self.task.output.prior_logits(labels))
 
     def _rows(self, shard: Shard, random: np.random.Generator) -> Sequences:
         rows = self.tokens[shard.rows]
@@ -52,16 +70,26 @@ class Supervised(Objective):
         return both_orders[np.arange(len(rows)) + is_swapped * len(rows)]
 
     def _row_losses(self, logits: Tensor, rows: np.ndarray) -> Tensor:
+        if not self.task.reads_tokens:
+            return self._losses(logits, rows)
+        token_losses = self._losses(logits, self.tokens.token_indices(rows))
+        lengths = self.tokens.lengths[rows]
+        words = ranges(lengths.cumsum() - lengths + 1, lengths - 2)  # all but [CLS] and [SEP]
+        owners = torch.as_tensor(np.arange(len(rows)).repeat(lengths - 2), device=logits.device)
+        return token_losses.new_zeros(len(rows)).index_add(0, owners, token_losses[words])
+
+    def _losses(self, logits: Tensor, indices: np.ndarray) -> Tensor:
+        """One for each row of `logits`, whose targets are at `indices`."""
         if self.teacher is None:
-            return self._label_losses(logits, rows)
-        taught = self.teacher.losses(self.task, logits, rows)
+            return self._label_losses(logits, indices)
+        taught = self.teacher.losses(self.task, logits, indices)
         if self.labels is None:
             return taught
-        return self.teacher.weight * taught + (1 - self.teacher.weight) * self._label_losses(logits, rows)
+        return self.teacher.weight * taught + (1 - self.teacher.weight) * self._label_losses(logits, indices)
 
-    def _label_losses(self, logits: Tensor, rows: np.ndarray) -> Tensor:
+    def _label_losses(self, logits: Tensor, indices: np.ndarray) -> Tensor:
         assert self.labels is not None
-        labels = self.labels[rows]
+        labels = self.labels[indices]
         if self.class_sets is not None:  # any class of the set is right: the loss is on their total probability
             is_right = torch.as_tensor(self.class_sets[labels.astype(int)], device=logits.device)
             return -logits.log_softmax(1).masked_fill(~is_right, -torch.inf).logsumexp(1)
@@ -70,27 +98,35 @@ class Supervised(Objective):
             losses = F.cross_entropy(logits, logits.new_tensor(targets), reduction="none")
         else:
             losses = self.task.output.loss(logits, logits.new_tensor(labels), reduction="none")
+            losses = losses.view(len(logits), -1).sum(1)
         if self.class_weights is None:
             return losses
         return losses * logits.new_tensor(self.class_weights[labels.astype(int)])
 
 
-def build_supervised(part: TrainingSet, materials: Materials) -> Supervised:
-    """The objective for the rows of one training set, `part`."""
+def build_supervised(part: TrainingSet, shared: SharedRows, materials: Materials) -> Supervised:
+    """The objective for one training set, `part`, whose rows are among the `shared` ones."""
     spec = materials.recipe.tasks[part.task.name]
-    tokens = materials.tokenize_and_report(part.name, part.examples.rows)
-    swapped = None
-    if spec.swap_pairs:
-        swapped, _ = materials.tokenize([row[::-1] for row in part.examples.rows])
+    has_target = np.zeros(len(shared.tokens), bool)
+    has_target[shared.sequences_read(part)] = True
     return Supervised(
         task=part.task,
-        tokens=tokens,
-        labels=part.examples.labels if part.source.labelled else None,
-        swapped=swapped,
+        tokens=shared.tokens,
+        has_target=has_target,
+        labels=_labels(part, shared) if part.source.labelled else None,
+        swapped=shared.swapped if spec.swap_pairs else None,
         class_sets=part.class_sets,
         class_weights=_class_weights(part.task, materials),
         ordinal_smoothing=spec.ordinal_smoothing,
     )
+
+
+def _labels(part: TrainingSet, shared: SharedRows) -> np.ndarray:
+    rows = shared.rows_of(part)
+    if not part.task.reads_tokens:
+        return shared.by_sequence(rows, part.examples.labels)
+    tags = list(map(tags_of, part.examples.labels, shared.offsets(rows)))
+    return shared.by_token(rows, tags, filler=IGNORED)
 
 
 def _class_weights(task: Task, materials: Materials) -> np.ndarray | None:

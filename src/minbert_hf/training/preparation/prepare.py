@@ -1,6 +1,7 @@
 """From a recipe to all that the loop needs. The main process does this, and sends the result to the others."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ from minbert_hf.data.fingerprints import fingerprints
 from minbert_hf.data.kinds import classes_by_task, targets_of
 from minbert_hf.data.migrations import Format1Corpus
 from minbert_hf.data.seen import SeenRows
-from minbert_hf.data.sources import RawSources, read_sources, without_placeholders
+from minbert_hf.data.sources import RawSources, TrainingSet, read_sources, without_placeholders
 from minbert_hf.evaluation.record import RUN_FORMAT, RunRecord, read_seen
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.modeling import MinBertForMultitask, encoder_inputs
@@ -25,21 +26,20 @@ from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import ObjectiveRecipe
 from minbert_hf.storage.model_folder import model_digest
 from minbert_hf.training.cached_encoder import CachedEncoder, VectorCache
-from minbert_hf.training.objectives.distillation import TeacherTargets
+from minbert_hf.training.objectives.distillation import TeacherTargets, for_student_tokens
 from minbert_hf.training.objectives.materials import Materials
 from minbert_hf.training.plan import Plan
 from minbert_hf.training.precision import choose_dtype
 from minbert_hf.training.preparation.backbone import freeze, load_config, load_model
 from minbert_hf.training.preparation.readability import answerable, require_readable_sources
-from minbert_hf.training.preparation.streams import LossStream, TaskStream, build_objective_stream, build_task_stream
+from minbert_hf.training.preparation.streams import LossStream, TaskStream, build_streams
 from minbert_hf.training.preparation.teacher import Teacher
 from minbert_hf.training.validation import chosen_metric
 
 logger = logging.getLogger(__name__)
 
-DrawnRows = list[
-    tuple[TaskStream, np.ndarray]
-]  # each training task_stream, with the rows of it that the plan ever draws
+# Each stream of tasks, with the sequences of it that the plan ever draws.
+DrawnRows = list[tuple[TaskStream, np.ndarray]]
 
 
 @dataclass
@@ -57,7 +57,8 @@ class Prepared:
 
     def network(self) -> nn.ModuleDict:
         """All that has weights: the model, and the objectives' own modules. Checkpoints use these names."""
-        helpers = [module for stream in self.plan.streams for module in stream.objective.modules()]
+        losses = [loss for stream in self.plan.streams for loss in stream.losses]
+        helpers = [module for loss in losses for module in loss.objective.modules()]
         return nn.ModuleDict({"model": self.model, "helpers": nn.ModuleList(helpers)})
 
 
@@ -88,8 +89,11 @@ def prepare(
     require_readable_sources(row_tokenizer, raw)
 
     materials = Materials(recipe, corpus, model, tokenizer, row_tokenizer)
-    task_streams = [build_task_stream(part, materials) for part in corpus.training]
-    auxiliary_streams = [build_objective_stream(name, spec, materials) for name, spec in recipe.objectives.items()]
+    task_streams, auxiliary_streams = build_streams(materials, share_tables=format_1 is None)
+    for task_stream in task_streams:
+        for part, objective in task_stream.members:
+            if part.key == "train" and part.task.name not in config.all_tasks():
+                objective.start_head(model)
     plan = Plan([*(task_stream.stream for task_stream in task_streams), *auxiliary_streams], recipe)
     drawn = [(task_stream, np.unique(plan.orders[task_stream.stream])) for task_stream in task_streams]
     teacher_digest = _add_teacher_targets(recipe, drawn, device)
@@ -107,24 +111,31 @@ def prepare(
 
 def _add_teacher_targets(recipe: Recipe, drawn: DrawnRows, device: torch.device) -> str | None:
     """Give the teacher's outputs to the objectives that it teaches. Returns the teacher's digest."""
-    taught = []
-    for task_stream, rows in drawn:
-        part = task_stream.training_set
-        if part.task.name in recipe.taught_tasks():
-            taught.append((task_stream, rows))
-        elif not part.source.labelled:
+    for part, _ in _drawn_examples(drawn):
+        if part.task.name not in recipe.taught_tasks() and not part.source.labelled:
             raise MinBertError(f"tasks.{part.name} has no labels, so it needs a teacher under `distillation`.")
     spec = recipe.distillation
     if spec is None:
         return None
     teacher = Teacher(spec.teacher, device, choose_dtype(recipe.precision, device))
-    for task_stream, _ in taught:
-        teacher.check(task_stream.training_set.task)
-    for task_stream, rows in taught:
-        part = task_stream.training_set
-        logits = np.full((len(part.examples), part.task.output.size), np.nan, np.float32)
-        logits[rows] = teacher.logits(part.task, part.examples[rows].rows)
-        task_stream.objective.teacher = TeacherTargets(logits, spec.weight, spec.temperature)
+    for part, _ in _drawn_examples(drawn):
+        if part.task.name in recipe.taught_tasks():
+            teacher.check(part.task)
+
+    for task_stream, sequences in drawn:
+        shared = task_stream.shared
+        taught = [member for member in task_stream.members if member[0].task.name in recipe.taught_tasks()]
+        if not taught:
+            continue
+        rows = np.unique(shared.rows_in(sequences))
+        outputs = teacher.logits([part.task for part, _ in taught], [shared.rows[row] for row in rows])
+        for part, objective in taught:
+            own = outputs[part.task.name]
+            if part.task.reads_tokens:
+                logits = shared.by_token(rows, list(map(for_student_tokens, own, shared.offsets(rows))), filler=0)
+            else:
+                logits = shared.by_sequence(rows, np.stack(own))
+            objective.teacher = TeacherTargets(logits, spec.weight, spec.temperature)
     return teacher.digest
 
 
@@ -133,12 +144,21 @@ def _encode_once(model: MinBertForMultitask, drawn: DrawnRows, device: torch.dev
     logger.info(f"The frozen encoder reads {sum(len(rows) for _, rows in drawn):,} training rows once.")
     encoder = CachedEncoder(model.to(device), cache={})
     for task_stream, rows in drawn:
-        objective = task_stream.objective
-        for tokens in (objective.tokens, objective.swapped):
-            if tokens is not None:
-                encoder.vectors(encoder_inputs(objective.task, tokens[rows], model.config), objective.task.pooling)
+        objectives = [objective for _, objective in task_stream.members if not objective.task.reads_tokens]
+        poolings = list(dict.fromkeys(objective.task.pooling for objective in objectives))
+        for objective in objectives:  # all but the first mostly find their vectors in the cache
+            for tokens in filter(None, (objective.tokens, objective.swapped)):
+                encoder.vectors(encoder_inputs(objective.task, tokens[rows], model.config), poolings)
     model.cpu()
     return encoder.cache
+
+
+def _drawn_examples(drawn: DrawnRows) -> Iterator[tuple[TrainingSet, np.ndarray]]:
+    """Each training set, with the indices of its examples that the plan ever draws."""
+    for task_stream, sequences in drawn:
+        rows = task_stream.shared.rows_in(sequences)
+        for part, _ in task_stream.members:
+            yield part, np.flatnonzero(np.isin(task_stream.shared.rows_of(part), rows))
 
 
 def _dev_rows(recipe: Recipe, corpus: Corpus, row_tokenizer: RowTokenizer) -> dict[str, Examples]:
@@ -151,8 +171,7 @@ def _dev_rows(recipe: Recipe, corpus: Corpus, row_tokenizer: RowTokenizer) -> di
 
 def _train_samples(recipe: Recipe, drawn: DrawnRows) -> dict[str, Examples]:
     samples = {}
-    for task_stream, rows in drawn:
-        part = task_stream.training_set
+    for part, rows in _drawn_examples(drawn):
         if recipe.evaluation.train_rows and part.key == "train" and part.source.labelled:
             samples[part.task.name] = part.examples[rows].sample(recipe.evaluation.train_rows, recipe.seed)
     return samples
@@ -161,8 +180,7 @@ def _train_samples(recipe: Recipe, drawn: DrawnRows) -> dict[str, Examples]:
 def _seen(recipe: Recipe, drawn: DrawnRows) -> SeenRows:
     """The rows that the plan draws, all rows of a task that an objective reads, and those that the backbone saw."""
     parts = []
-    for task_stream, rows in drawn:
-        part = task_stream.training_set
+    for part, rows in _drawn_examples(drawn):
         is_read_whole = any(_reads(objective, part.task) for objective in recipe.objectives.values())
         parts.append(part.fingerprints if is_read_whole else part.fingerprints[rows])
     inherited = read_seen(recipe.backbone) or SeenRows()

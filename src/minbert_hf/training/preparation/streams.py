@@ -1,8 +1,10 @@
-"""The mixture: one stream of rows for each training source, and one for each objective of the recipe."""
+"""The mixture: one stream for each table that tasks are trained on, and one for each objective of the recipe."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
+from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.sources import TrainingSet
 from minbert_hf.recipes.sections import Budget, ObjectiveRecipe
 from minbert_hf.training.objectives.base import Objective
@@ -10,6 +12,7 @@ from minbert_hf.training.objectives.cosent import build_cosent
 from minbert_hf.training.objectives.masked_lm import build_masked_lm
 from minbert_hf.training.objectives.materials import Materials
 from minbert_hf.training.objectives.ranking import build_ranking
+from minbert_hf.training.objectives.shared_rows import SharedRows
 from minbert_hf.training.objectives.simcse import build_simcse
 from minbert_hf.training.objectives.supervised import Supervised, build_supervised
 from minbert_hf.training.plan import Stream
@@ -17,64 +20,88 @@ from minbert_hf.training.plan import Stream
 # By an objective's `loss`.
 BUILDERS = {"cosent": build_cosent, "ranking": build_ranking, "simcse": build_simcse, "mlm": build_masked_lm}
 
-# Without a budget, a small corpus gets more epochs, so that it is trained for about FEWEST_STEPS steps.
+# Without a budget, a small corpus gets more epochs, so that it is trained for the `fewest_steps` of its kinds.
 USUAL_EPOCHS = 3
 MOST_EPOCHS = 20
-FEWEST_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Loss:
+    """An objective, and its part in a step's total."""
+
+    name: str  # that of its task or objective; the sources of one task add to one loss
+    weight: float
+    objective: Objective
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LossStream(Stream):
-    """A stream with the objective that turns its rows into a loss."""
+    """A stream with the losses on its rows. There are several where tasks share a table."""
 
-    objective: Objective
-    loss_name: str  # that of its task or objective; the sources of one task add to one loss
-    weight: float
+    losses: list[Loss]
+
+    @property
+    def loss_names(self) -> tuple[str, ...]:
+        """Those of its losses."""
+        return tuple(loss.name for loss in self.losses)
 
 
 @dataclass(frozen=True)
 class TaskStream:
-    """A training set with its stream. This stays in the main process, so the texts are never sent to the others."""
+    """A stream with its training sets. This stays in the main process, so the texts are never sent to the others."""
 
-    training_set: TrainingSet
-    objective: Supervised
+    shared: SharedRows
+    members: list[tuple[TrainingSet, Supervised]]
     stream: LossStream
 
 
-def build_task_stream(part: TrainingSet, materials: Materials) -> TaskStream:
-    """The objective and the stream for one training set, `part`."""
-    objective = build_supervised(part, materials)
+def build_streams(materials: Materials, share_tables: bool) -> tuple[list[TaskStream], list[LossStream]]:
+    """The streams of the tasks, and those of the recipe's `objectives`.
+
+    With `share_tables`, the training sets that have the same rows and the same budget form one stream.
+    """
+    groups: dict[Hashable, list[TrainingSet]] = {}
+    for part in materials.corpus.training:
+        key = (part.source.rows_key("train"), part.source.epochs, part.source.rows, part.task.pair)
+        groups.setdefault(key if share_tables else part.name, []).append(part)
+    tables = [(parts, SharedRows.of(parts, materials)) for parts in groups.values()]
+
+    epochs = materials.recipe.epochs or _default_epochs(sum(len(shared.tokens) for _, shared in tables), materials)
+    task_streams = [_task_stream(parts, shared, epochs, materials) for parts, shared in tables]
+    others = [_objective_stream(name, spec, epochs, materials) for name, spec in materials.recipe.objectives.items()]
+    return task_streams, others
+
+
+def _task_stream(parts: list[TrainingSet], shared: SharedRows, epochs: float, materials: Materials) -> TaskStream:
+    members = [(part, build_supervised(part, shared, materials)) for part in parts]
+    weights = {name: spec.weight for name, spec in materials.recipe.tasks.items()}
     stream = LossStream(
-        name=part.name,
-        lengths=objective.lengths,
-        budget=_budget(part.source, len(part.examples), materials),
-        objective=objective,
-        loss_name=part.task.name,
-        weight=materials.recipe.tasks[part.task.name].weight,
+        name=parts[0].name,
+        lengths=shared.tokens.lengths,
+        budget=_budget(parts[0].source, len(shared.tokens), epochs),
+        losses=[Loss(part.task.name, weights[part.task.name], objective) for part, objective in members],
     )
-    return TaskStream(part, objective, stream)
+    return TaskStream(shared, members, stream)
 
 
-def build_objective_stream(name: str, spec: ObjectiveRecipe, materials: Materials) -> LossStream:
-    """The stream for the entry `name` under a recipe's `objectives`, which is `spec`."""
+def _objective_stream(name: str, spec: ObjectiveRecipe, epochs: float, materials: Materials) -> LossStream:
     objective = BUILDERS[spec.loss](name, spec, materials)
     return LossStream(
         name=name,
         lengths=objective.lengths,
-        budget=_budget(spec, len(objective.lengths), materials),
+        budget=_budget(spec, len(objective.lengths), epochs),
         goes_first=spec.when == "before",
         fewest_rows=objective.fewest_rows,
-        objective=objective,
-        loss_name=name,
-        weight=spec.weight,
+        losses=[Loss(name, spec.weight, objective)],
     )
 
 
-def _budget(budget: Budget, rows: int, materials: Materials) -> float:
-    """How many rows to draw from a stream that has `rows`."""
-    if budget.rows:
-        return budget.rows
-    recipe = materials.recipe
-    steps_per_epoch = sum(len(part.examples) for part in materials.corpus.training) / recipe.batch_size
-    default_epochs = min(max(math.ceil(FEWEST_STEPS / steps_per_epoch), USUAL_EPOCHS), MOST_EPOCHS)
-    return rows * (budget.epochs or recipe.epochs or default_epochs)
+def _default_epochs(rows: int, materials: Materials) -> int:
+    fewest_steps = max(targets_of(task).fewest_steps for task in materials.corpus.tasks.values())
+    steps_per_epoch = rows / materials.recipe.batch_size
+    return min(max(math.ceil(fewest_steps / steps_per_epoch), USUAL_EPOCHS), MOST_EPOCHS)
+
+
+def _budget(budget: Budget, rows: int, epochs: float) -> float:
+    """How many rows to draw from a stream that has `rows`. `epochs` is for one that has no `budget` of its own."""
+    return budget.rows or rows * (budget.epochs or epochs)

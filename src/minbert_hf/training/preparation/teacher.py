@@ -1,7 +1,9 @@
 """A teacher's outputs for distillation. Each row is computed once, and kept in the Hugging Face cache."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +12,7 @@ from minbert_hf.data.cache import CacheEntry
 from minbert_hf.data.fingerprints import digest
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
+from minbert_hf.model.spans import TokenLogits
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.texts import Row
 from minbert_hf.storage.model_folder import model_digest
@@ -43,20 +46,48 @@ class Teacher:
                 "List the tasks that it can teach under `distillation.tasks`."
             )
 
-    def logits(self, task: Task, rows: list[Row]) -> np.ndarray:
-        """(rows, outputs) the teacher's outputs for these `rows` of a `task`."""
-        require_readable(self.predictor.row_tokenizer, rows, f"task {task.name!r}", reader="teacher")
-        entry = CacheEntry("teachers", f"{self.digest} {self.dtype} {task.name}")
-        cached = entry.load()
-        known = dict(zip(cached["keys"].tolist(), cached["logits"], strict=True)) if cached else {}
+    def logits(self, tasks: Sequence[Task], rows: list[Row]) -> dict[str, list[Any]]:
+        """By the name of each of the `tasks`, the teacher's outputs for each of the `rows`. They come from one pass."""
+        names = [task.name for task in tasks]
+        require_readable(self.predictor.row_tokenizer, rows, f"task {names[0]!r}", reader="teacher")
         keys = [digest(row) for row in rows]
         row_of_key = dict(zip(keys, rows, strict=True))
-        missing = [key for key in row_of_key if key not in known]
+        stores = {
+            task.name: _Store(task, CacheEntry("teachers", f"{self.digest} {self.dtype} {task.name}")) for task in tasks
+        }
+        missing = [key for key in row_of_key if any(key not in store.known for store in stores.values())]
         for start in range(0, len(missing), SAVE_EVERY_ROWS):
-            logger.info(f"The teacher has {len(missing) - start:,} rows of {task.name} left to read.")
+            logger.info(f"The teacher has {len(missing) - start:,} rows of {', '.join(names)} left to read.")
             chunk = missing[start : start + SAVE_EVERY_ROWS]
             with autocast(self.device, self.dtype):
-                logits = self.predictor.logits(task.name, [row_of_key[key] for key in chunk])
-            known.update(zip(chunk, logits, strict=True))
-            entry.save({"keys": np.array(list(known), np.uint64), "logits": np.stack(list(known.values()))})
-        return np.stack([known[key] for key in keys])
+                logits = self.predictor.logits_all([row_of_key[key] for key in chunk], names)
+            for name, store in stores.items():
+                store.add(chunk, logits[name])
+        return {name: [store.get(key, row_of_key[key]) for key in keys] for name, store in stores.items()}
+
+
+class _Store:
+    """What the teacher has said of rows for one `task`, by their digests. It lasts in a cache `entry`."""
+
+    def __init__(self, task: Task, entry: CacheEntry) -> None:
+        self.task = task
+        self.entry = entry
+        # A row's logits; in a span task, a line for each token with its two offsets and then its logits.
+        self.known: dict[int, np.ndarray] = {}
+        if cached := entry.load():
+            values = np.split(cached["logits"], cached["ends"][:-1]) if task.reads_tokens else cached["logits"]
+            self.known.update(zip(cached["keys"].tolist(), values, strict=True))
+
+    def get(self, key: int, row: Row) -> np.ndarray | TokenLogits:
+        values = self.known[key]
+        return TokenLogits(row[0], values[:, :2].astype(int), values[:, 2:]) if self.task.reads_tokens else values
+
+    def add(self, keys: list[int], logits: np.ndarray) -> None:
+        for key, row in zip(keys, logits, strict=True):
+            values = np.hstack([row.offsets, row.values], dtype=np.float32) if self.task.reads_tokens else row
+            self.known.setdefault(key, values)
+        rows = list(self.known.values())
+        arrays = {"keys": np.array(list(self.known), np.uint64), "logits": np.vstack(rows)}
+        if self.task.reads_tokens:
+            arrays["ends"] = np.cumsum([len(row) for row in rows])
+        self.entry.save(arrays)
