@@ -24,9 +24,14 @@ OURS = "minbert"  # how the names of our own implementations begin
 @dataclass(frozen=True)
 class Setting:
     folder: Path  # the same weights in each form: `model`, with one pair task, and its exports `stock`, `onnx`, `int8`
-    pairs: list[tuple[str, str]]
+    pairs: list  # or single texts
     rows: int  # for one round
     device: str
+    task: str = "pair"  # whose stock export the peers run
+
+    @property
+    def stock(self) -> Path:
+        return self.folder / "stock" / self.task
 
     def tokens(self, inputs: list) -> int:
         tokenizer = transformers.AutoTokenizer.from_pretrained(self.folder / "model")

@@ -67,9 +67,9 @@ def write_rows(path: Path, rows: Iterable[Row], pair: bool = True) -> Path:
     return path
 
 
-def save_untrained(backbone: str, folder: Path, tiny: bool = False) -> Path:
+def save_untrained(backbone: str, folder: Path, tiny: bool = False, tasks: list[Task] = TASKS) -> Path:
     """The backbone with new heads. A tiny model keeps only its tokenizer, and so shows what surrounds the encoder."""
-    config = MinBertConfig.from_pretrained(backbone, tasks=TASKS, **(TINY if tiny else {}))
+    config = MinBertConfig.from_pretrained(backbone, tasks=tasks, **(TINY if tiny else {}))
     model = MinBertForMultitask(config) if tiny else MinBertForMultitask.from_pretrained(backbone, config=config)
     tokenizer = load_tokenizer(backbone, config)
     model.config.sep_token_id = tokenizer.sep_token_id

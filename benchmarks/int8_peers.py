@@ -24,7 +24,7 @@ Feed = dict[str, np.ndarray]
 
 def stock_graph(setting: Setting) -> Path:
     """Traced with eager attention and an additive mask, the form that the runtimes' optimisers expect."""
-    path, folder = setting.folder / "stock.onnx", setting.folder / "stock/pair"
+    path, folder = setting.folder / "stock.onnx", setting.stock
     model = AutoModelForSequenceClassification.from_pretrained(folder, attn_implementation="eager")
 
     class Classifier(torch.nn.Module):
@@ -62,7 +62,7 @@ def save_graphs(setting: Setting) -> None:
         import nncf
         import openvino
 
-        tokenizer = AutoTokenizer.from_pretrained(setting.folder / "stock/pair")
+        tokenizer = AutoTokenizer.from_pretrained(setting.stock)
         feeds = nncf.Dataset([feed_of(tokenizer, [pair]) for pair in setting.pairs[-CALIBRATION_PAIRS:]])
         options = {"model_type": nncf.ModelType.TRANSFORMER, "subset_size": CALIBRATION_PAIRS}
         with redirect_stdout(sys.stderr):  # its progress bars
@@ -70,14 +70,14 @@ def save_graphs(setting: Setting) -> None:
         openvino.save_model(model, setting.folder / "openvino.xml", compress_to_fp16=False)
 
 
-def in_sorted_batches(setting: Setting, run: Callable[[Feed], np.ndarray]) -> Callable[[list], np.ndarray]:
-    tokenizer = AutoTokenizer.from_pretrained(setting.folder / "stock/pair")
+def in_sorted_batches(
+    setting: Setting, run: Callable[[Feed], np.ndarray], size: int = BATCH
+) -> Callable[[list], np.ndarray]:
+    tokenizer = AutoTokenizer.from_pretrained(setting.stock)
 
     def answer(pairs: list) -> np.ndarray:
-        order = (
-            np.argsort([len(ids) for ids in tokenizer(pairs).input_ids]) if len(pairs) > BATCH else range(len(pairs))
-        )
-        batches = [[pairs[row] for row in order[start : start + BATCH]] for start in range(0, len(pairs), BATCH)]
+        order = np.argsort([len(ids) for ids in tokenizer(pairs).input_ids]) if len(pairs) > size else range(len(pairs))
+        batches = [[pairs[row] for row in order[start : start + size]] for start in range(0, len(pairs), size)]
         return np.concatenate([run(feed_of(tokenizer, batch)) for batch in batches])[np.argsort(order)]
 
     return answer
@@ -92,12 +92,12 @@ def onnx_runtime(setting: Setting, pairs: bool) -> Callable[[list], np.ndarray]:
     return in_sorted_batches(setting, lambda feed: session.run(None, feed)[0])
 
 
-def open_vino(setting: Setting, pairs: bool) -> Callable[[list], np.ndarray]:
+def open_vino(setting: Setting, pairs: bool, copies: int = 1, batch: int = BATCH) -> Callable[[list], np.ndarray]:
     import openvino
 
     options = {"INFERENCE_NUM_THREADS": torch.get_num_threads()}
-    model = openvino.compile_model(setting.folder / "openvino.xml", "CPU", options)
-    return in_sorted_batches(setting, lambda feed: model(feed)[0])
+    models = [openvino.compile_model(setting.folder / "openvino.xml", "CPU", options) for _ in range(copies)]
+    return in_sorted_batches(setting, lambda feed: np.hstack([model(feed)[0] for model in models]), batch)
 
 
 def installed() -> dict[str, Callable]:

@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import int8_peers
+import one_pass
 import quality
 import scale
 import serving
+import table_quality
 import torch
 import training
 import width
 from harness import Setting, apart, compare, ratios
-from inputs import Texts, save_untrained
+from inputs import Texts, rows_of, save_untrained
 from typer import Option
 
 from minbert_hf import MinBertError, export
@@ -24,7 +26,7 @@ from minbert_hf.model.errors import suggest
 
 POOL = 1600  # one of the Trainer's length-sorted groups
 COMPARISONS = ("training", "pairs", "embeddings", "one-row", "small")
-PARTS = (*COMPARISONS, "quality", "interfaces", "objectives", "start-up", "growth")
+PARTS = (*COMPARISONS, "one-pass", "quality", "tables", "interfaces", "objectives", "start-up", "growth")
 GPU_PARTS = COMPARISONS[:-1]
 
 app = new_app(__doc__)
@@ -52,6 +54,8 @@ class Benchmarks:
     data_dir: Path | None
     rounds: int
     many: int
+    tables_dir: Path | None = None
+    runs_dir: Path | None = None
 
     @cached_property
     def small(self) -> Path:
@@ -70,6 +74,13 @@ class Benchmarks:
                 return "\n\n".join(
                     ratios(title, compare(one, setting, self.rounds)) for title, one in comparisons.items()
                 )
+            case "one-pass":
+                return self.measure_one_pass()
+            case "tables":
+                if self.tables_dir is None:
+                    return "The comparison on public tables needs --tables-dir."
+                runs = self.runs_dir or setting.folder / "runs"
+                return table_quality.compare(self.small_backbone, self.tables_dir, runs, device)
             case "quality":
                 if self.data_dir is None:
                     return "Time to quality needs --data-dir."
@@ -83,10 +94,21 @@ class Benchmarks:
                 return scale.growth(self.tiny, self.texts, self.many)
         return ratios(part, compare(serving.implementations(part, device), setting, self.rounds))
 
+    def measure_one_pass(self) -> str:
+        texts = self.texts.short
+        if self.tables_dir:
+            texts = [text for (text,) in rows_of(self.tables_dir / "emobank/train.csv")]
+        setting = Setting(self.setting.folder / "one-pass", texts[:POOL], 4 * self.setting.rows, "cpu", "valence")
+        apart(one_pass.save_forms, self.small_backbone, setting)
+        comparisons = one_pass.comparisons().items()
+        return "\n\n".join(ratios(title, compare(one, setting, self.rounds)) for title, one in comparisons)
+
 
 @app.command()
 def run(
     data_dir: Annotated[Path | None, Option(help="The CS224N files. By default, the quickstart sample.")] = None,
+    tables_dir: Annotated[Path | None, Option(help="The public tables. [default: `tasks` in --data-dir]")] = None,
+    runs_dir: Annotated[Path | None, Option(help="Keeps the runs of `tables`, so that it can be continued.")] = None,
     only: Annotated[list[str] | None, Option(help=f"One of {', '.join(PARTS)}. May be repeated.")] = None,
     device: Annotated[Literal["cpu", "cuda"], Option(help="On cuda, only the comparisons run by default.")] = "cpu",
     backbone: Annotated[
@@ -106,6 +128,8 @@ def run(
     if device == "cuda" and not torch.cuda.is_available():
         raise MinBertError("PyTorch finds no CUDA GPU.")
     parts, texts = only or (PARTS if device == "cpu" else GPU_PARTS), Texts.read(data_dir)
+    if tables_dir is None and data_dir and (data_dir / "tasks").is_dir():
+        tables_dir = data_dir / "tasks"
     pool = texts.pairs[:POOL]
     if rows and len(pool) < rows:
         raise MinBertError(f"--rows is {rows}, but there are {len(pool)} different pairs to draw from.")
@@ -115,7 +139,7 @@ def run(
         setting = Setting(Path(folder), pool, rows or (256 if device == "cpu" else len(pool)), device)
         if comparisons := set(parts) & set(COMPARISONS):
             apart(save_forms, backbone, small_backbone, setting, comparisons)
-        benchmarks = Benchmarks(setting, texts, small_backbone, data_dir, rounds, many)
+        benchmarks = Benchmarks(setting, texts, small_backbone, data_dir, rounds, many, tables_dir, runs_dir)
         for part in parts:
             print(f"\n{benchmarks.measure(part)}", flush=True)
 

@@ -21,7 +21,7 @@ def ours(setting: Setting, pairs: bool, form: str) -> Serve:
 
 
 def stock_pipeline(setting: Setting, pairs: bool) -> Serve:
-    pipe = pipeline("text-classification", model=str(setting.folder / "stock/pair"), device=setting.device)
+    pipe = pipeline("text-classification", model=str(setting.stock), device=setting.device)
     return lambda rows: pipe([{"text": a, "text_pair": b} for a, b in rows], batch_size=32, truncation=True)
 
 
@@ -29,7 +29,7 @@ def sentence_transformers(setting: Setting, pairs: bool) -> Serve:
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
     if pairs:
-        return CrossEncoder(str(setting.folder / "stock/pair"), device=setting.device).predict
+        return CrossEncoder(str(setting.stock), device=setting.device).predict
     return SentenceTransformer(str(setting.folder / "stock/embeddings"), device=setting.device).encode
 
 

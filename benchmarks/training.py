@@ -55,10 +55,11 @@ def stock_arguments(folder: Path, precision: str, device: str, **options: Any) -
 
 def trainer(setting: Setting, precision: str, grouped: bool) -> Work:
     """A round is a few batches, spread evenly over the order in which the Trainer would go through all pairs."""
-    tokenizer = AutoTokenizer.from_pretrained(setting.folder / "stock/pair")
-    model = AutoModelForSequenceClassification.from_pretrained(setting.folder / "stock/pair")
+    tokenizer = AutoTokenizer.from_pretrained(setting.stock)
+    model = AutoModelForSequenceClassification.from_pretrained(setting.stock)
+    label = 0.0 if model.config.num_labels == 1 else 0
     rows = [{**tokenizer([pair], truncation=True)} for pair in setting.pairs]
-    rows = [{name: values[0] for name, values in row.items()} | {"label": 0} for row in rows]
+    rows = [{name: values[0] for name, values in row.items()} | {"label": label} for row in rows]
     lengths, random = [len(row["input_ids"]) for row in rows], torch.Generator().manual_seed(0)
     order = torch.randperm(len(rows), generator=random).tolist()
     if grouped:

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import tiny
+from support import tickets, tiny
 
 FOLDER = Path(__file__).parents[1] / "benchmarks"
 
@@ -60,3 +60,25 @@ def test_a_ratio_is_the_median_of_the_rounds_ratios(benchmarks):
     result = benchmarks.harness.Result
     results = {"minbert": result([10, 20, 90], 1), "peer": result([5, 5, 30], 2)}
     assert cells(benchmarks.harness.ratios("comparison", results))[-1] == ["peer", "5", "3.00", "2"]
+
+
+def test_one_pass_and_its_peers_count_the_same_tokens(benchmarks, backbones, tmp_path, monkeypatch):
+    monkeypatch.setattr(benchmarks.int8_peers, "find_spec", lambda name: None)
+    texts = [row["text"] for row in tickets.rows(200, seed=0)]
+    setting = benchmarks.harness.Setting(tmp_path, texts, 192, "cpu", "valence")
+    benchmarks.one_pass.save_forms(str(backbones["bert"]), setting)
+    for implementations in benchmarks.one_pass.comparisons().values():
+        own, *others = (start(setting)() for start in implementations.values())
+        assert others == pytest.approx([own] * len(others), rel=0.15)
+
+
+def test_each_kind_of_task_is_scored_against_its_best_peer(benchmarks, backbones, tmp_path, monkeypatch):
+    kinds = dict(zip(tickets.TASKS, ["classification", "regression", "multilabel", "spans"], strict=True))
+    monkeypatch.setattr(benchmarks.table_quality, "SETS", {"tickets": benchmarks.table_peers.TableSet(".jsonl", kinds)})
+    monkeypatch.setattr(benchmarks.table_quality, "LEARNING_RATES", (1e-7, 1e-2))
+    (tmp_path / "tickets").mkdir()
+    for seed, split in enumerate(["train", "dev"]):
+        tickets.write_lines(tmp_path / f"tickets/{split}.jsonl", tickets.rows(48, seed))
+    rows = cells(benchmarks.table_quality.compare(str(backbones["bert"]), tmp_path, tmp_path / "runs", "cpu"))
+    assert [row[1] for row in rows[:4]] == ["accuracy", "pearson", "micro_f1", "f1"]
+    assert all(float(row[3]) < float(row[4]) == float(row[5]) for row in rows[:4])

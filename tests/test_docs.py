@@ -12,6 +12,7 @@ import torch
 from markdown_it import MarkdownIt
 from peft import PeftModel
 from pydantic import BaseModel
+from support import tickets
 
 from minbert_hf import MinBertForMultitask, Predictor, Recipe
 from minbert_hf.recipes import sections
@@ -32,23 +33,29 @@ def test_the_tutorial_runs(minbert, backbones, tmp_path, monkeypatch):
     for language, content in blocks(ROOT / "docs/tutorial.md"):
         if language == "yaml":
             assert content in [path.read_text() for path in Path().glob("*.yaml")]
+        if language == "python":
+            exec(content, {})
+        if language == "json":
+            assert json.loads(content) in map(json.loads, Path("tickets.jsonl").read_bytes().splitlines())
         for line in content.splitlines() if language == "sh" else ():
             program, *arguments = shlex.split(line)
             if program == "minbert":
                 result, commands = minbert(*arguments), commands + 1
                 assert result.code == 0, result.err
     assert commands == 5
-    routed = pd.read_csv("routed.csv", dtype=str)
+    routed = pd.read_excel("routed.xlsx", dtype=str)
     assert routed["Ticket"].tolist() == pd.read_csv("new-tickets.csv", dtype=str, sep=";")["Ticket"].tolist()
     old, new = (Predictor.from_pretrained(f"runs/{name}") for name in ("support", "urgency"))
-    assert list(new.tasks) == ["queue", "duplicate", "urgency"]
-    assert new.predict("queue", routed["Message"]) == old.predict("queue", routed["Message"])
+    assert list(new.tasks) == ["queue", "topics", "mentions", "urgent"]
+    assert {"queue.label", "topics.labels", "mentions.spans"} < set(routed)
+    assert new.predict_all(routed["Message"], list(old.tasks)) == tickets.rounded(old.predict_all(routed["Message"]))
 
 
 def run_examples(page, model, folder, monkeypatch):
     """Returns the names that the page's Python blocks define."""
     monkeypatch.chdir(folder)
     shutil.copytree(model, "runs/quickstart")
+    shutil.copytree(model, "runs/support")
     names = {}
     for language, content in blocks(ROOT / page):
         if language == "python":

@@ -1,7 +1,7 @@
 backbone: runs/support
+train: tickets.jsonl
 tasks:
-  urgency:
-    train: {file: tickets.csv, columns: {label: Urgent}}
+  urgent:
     pooling: mean
     class_weights: balanced
     metric: macro_f1
