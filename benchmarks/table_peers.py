@@ -100,13 +100,18 @@ def fine_tune(
     transformers.set_seed(0)
     tokenizer = transformers.AutoTokenizer.from_pretrained(backbone)
     train, dev = map(read_rows, files)
+    attention = {"attn_implementation": "eager" if device == "cpu" else "sdpa"}  # the faster one in training
     if kind == "spans":
         features, names = tag_features(tokenizer, train + dev, task)
-        model = transformers.AutoModelForTokenClassification.from_pretrained(backbone, num_labels=len(names))
+        model = transformers.AutoModelForTokenClassification.from_pretrained(
+            backbone, num_labels=len(names), **attention
+        )
         collate = transformers.DataCollatorForTokenClassification(tokenizer)
     else:
         features, names = text_features(tokenizer, train + dev, task, kind)
-        model = transformers.AutoModelForSequenceClassification.from_pretrained(backbone, num_labels=len(names))
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(
+            backbone, num_labels=len(names), **attention
+        )
         collate = transformers.DataCollatorWithPadding(tokenizer)
     options = {"num_train_epochs": epochs, "learning_rate": lr, "train_sampling_strategy": "group_by_length"}
     arguments = stock_arguments(output.parent, default_precision(device), device, **options)

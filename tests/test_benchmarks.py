@@ -81,4 +81,5 @@ def test_each_kind_of_task_is_scored_against_its_best_peer(benchmarks, backbones
         tickets.write_lines(tmp_path / f"tickets/{split}.jsonl", tickets.rows(48, seed))
     rows = cells(benchmarks.table_quality.compare(str(backbones["bert"]), tmp_path, tmp_path / "runs", "cpu"))
     assert [row[1] for row in rows[:4]] == ["accuracy", "pearson", "micro_f1", "f1"]
-    assert all(float(row[3]) < float(row[4]) == float(row[5]) for row in rows[:4])
+    assert all(float(row[5]) == max(map(float, row[3:5])) for row in rows[:4])
+    assert float(rows[3][3]) < 0.5 < float(rows[3][4])

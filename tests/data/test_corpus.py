@@ -108,11 +108,11 @@ def test_all_unreadable_sources_are_reported_at_once():
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
-        ([0.5, 1.5], {}, "Give the task a `range`"),
+        (["0.5", "1.5", "2.5", "high"], {}, "row 4: the label 'high' is not a number"),
         (["a", "A"], {}, "at least two different labels"),
         (["spam", "ham"], {"metric": "f1"}, "which of .* means yes"),
         (["spam", "ham"], {"dev": table("text label", ("x", 1))}, "the label 1 is not one of"),
-        (["a", "b"], {"kind": "regression"}, "a regression needs a `range`"),
+        (["a", "b"], {"kind": "regression"}, "at least two different scores"),
         (["a", "b", "c"], {"tune_threshold": True}, "exactly two classes"),
         (["spam", "ham"], {"class_weights": {"spma": 2}}, "Did you mean 'spam'"),
         (["a", "b"], {"dev": table("text label", *((f"T{n}.", "a") for n in range(20)))}, "all 20 also occur"),

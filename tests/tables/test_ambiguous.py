@@ -191,8 +191,8 @@ def test_a_mostly_empty_last_column_is_still_a_column(predict):
 def test_a_workbooks_title_is_told_from_a_column_with_a_stray_cell(predict, tmp_path):
     save_workbook(tmp_path / "t.xlsx", only=[["Report", 2027], ["id", "text", "note"], [1, "cat"], [2, "dog"]])
     assert predict("t.xlsx") == ["cat", "dog"]
-    save_workbook(tmp_path / "t.xlsx", only=[["Words"], ["good"], ["Comment", "look"], ["fine"]])
-    assert "Its columns are: 'Words'" in predict("t.xlsx")
+    save_workbook(tmp_path / "t.xlsx", only=[["Remarks"], ["good"], ["Comment", "look"], ["fine"]])
+    assert "Its columns are: 'Remarks'" in predict("t.xlsx")
 
 
 def test_a_formula_without_a_value_does_no_harm_in_a_column_that_is_not_read(minbert, model, tmp_path):

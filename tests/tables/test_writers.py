@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from minbert_hf import MinBertError
@@ -24,11 +24,14 @@ CELL |= st.sampled_from(["None", "NA", "007", "1.0", "text", "label", "=1+1", "-
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".jsonl", ".parquet"])
 @given(rows=st.lists(st.tuples(CELL, CELL, CELL).filter(lambda row: "".join(row).strip()), min_size=1, max_size=6))
+@example(rows=[("", "None", "\n\t\t")])
 def test_a_table_survives_a_write_and_a_read(tmp_path, suffix, rows):
-    write_table(tmp_path / f"t{suffix}", HEADER, rows, [pa.string()] * 3)
-    escape = spreadsheet_text if suffix in (".csv", ".tsv") else str
+    # Where every line of a TSV file could be a whole row, only the columns of an answer prove that it is quoted.
+    header = ["text", "score", "problem"] if suffix == ".tsv" else HEADER
+    write_table(tmp_path / f"t{suffix}", header, rows, [pa.string()] * 3)
+    escape = spreadsheet_text if suffix == ".csv" else str
     with open_table(tmp_path / f"t{suffix}") as table:
-        assert table.columns == HEADER
+        assert table.columns == header
         assert [list(cells) for _, cells in table.records()] == [list(map(escape, row)) for row in rows]
 
 

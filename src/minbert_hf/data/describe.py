@@ -57,9 +57,10 @@ def _mapped_classes(spec: TaskRecipe) -> list[str]:
     return [name for mapping in mappings for names in mapping.values() for name in names]
 
 
-def _head_shape(task: Task) -> str:
-    """As JSON, in which a stored list equals a tuple."""
-    return json.dumps(asdict(replace(task, dropout=None, examples=(), thresholds=None, whole_words=None)))
+def _head_shape(task: Task) -> Any:
+    """As JSON values, among which a stored list equals a tuple."""
+    shape = replace(task, dropout=None, examples=(), thresholds=None, whole_words=None)
+    return json.loads(json.dumps(asdict(shape)))
 
 
 def _check_options(task: Task, spec: TaskRecipe) -> None:

@@ -48,8 +48,9 @@ def read_delimited(file: TextFile, names: HeaderNames | None, may_be_plain: bool
         note_title(file.name, above, layout.header_line)
     if may_be_plain and len(layout.columns) == 1:
         logger.warning("%s: the first line, %r, is taken as a header.", file.name, layout.columns[0])
-    chosen = _with_quoting(file, layout)
-    records = _records_of_our_output if answer_columns(chosen.columns) else _records
+    is_our_output = bool(answer_columns(layout.columns))
+    chosen = layout if is_our_output else _with_quoting(file, layout)
+    records = _records_of_our_output if is_our_output else _records
     return Table(file.name, chosen.columns, lambda: records(file, chosen), header_number=chosen.header_line)
 
 

@@ -18,9 +18,9 @@ def test_a_teacher_reads_each_row_once(setup, models, monkeypatch):
 
 
 def test_a_teacher_reads_in_the_launchers_precision(recipe_file, model, tmp_path, monkeypatch):
-    formats, logits = set(), Predictor.logits
+    formats, logits = set(), Predictor.logits_all
     monkeypatch.setattr("minbert_hf.data.cache.cached_assets_path", lambda *_: tmp_path / "no cache")
-    monkeypatch.setattr(Predictor, "logits", lambda *a: formats.add(torch.get_autocast_dtype("cpu")) or logits(*a))
+    monkeypatch.setattr(Predictor, "logits_all", lambda *a: formats.add(torch.get_autocast_dtype("cpu")) or logits(*a))
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
     prepare(Recipe.load(recipe_file, ["precision=auto", f"distillation.teacher={model}"]), torch.device("cpu"))
     assert formats == {torch.float16}
