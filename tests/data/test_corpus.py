@@ -108,7 +108,7 @@ def test_all_unreadable_sources_are_reported_at_once():
 @pytest.mark.parametrize(
     ("labels", "options", "message"),
     [
-        (["0.5", "1.5", "2.5", "high"], {}, "row 4: the label 'high' is not a number"),
+        (["0.5", "1.5", "2.5", "high"], {"kind": "regression"}, "row 4: the label 'high' is not a number"),
         (["a", "A"], {}, "at least two different labels"),
         (["spam", "ham"], {"metric": "f1"}, "which of .* means yes"),
         (["spam", "ham"], {"dev": table("text label", ("x", 1))}, "the label 1 is not one of"),

@@ -129,6 +129,7 @@ def test_tag_numbers_need_names(read, tmp_path):
         lambda spans: [{"start": start, "end": end, "label": label} for start, end, label in spans],
         lambda spans: [{"start": start, "end": end, "labels": [label]} for start, end, label in spans[::-1]],
         lambda spans: [list(span) for span in spans],
+        lambda spans: [[str(start), float(end), label] for start, end, label in spans],
         lambda spans: {key: [span[index] for span in spans] for index, key in enumerate(["start", "end", "type"])},
     ],
 )
@@ -185,6 +186,7 @@ def test_decimals_are_scores(read, cells, bounds):
         (["a", "a,b", "b,c", "c"], "kind: multilabel"),
         (["a;b", "b;c", "c;a"], "kind: multilabel"),
         (["1", "2", "1,2"], "kind: multilabel"),
+        (["1.5", "2", "3.5", "high"], "kind: classification"),
         (list(range(30)), "kind: regression"),
         ([f"id{number}" for number in range(30)], "kind: classification"),
     ],
@@ -206,6 +208,10 @@ def test_doubtful_cells_stop_the_run_with_the_line_to_add(read, cells, line):
 )
 def test_real_class_names_still_train(read, names):
     assert read(text=texts_for(names * 9), y=names * 9)[0].labels == sorted(names, key=str.casefold)
+
+
+def test_an_accent_is_the_same_in_either_unicode_form(read):
+    assert read(text=texts_for("abc"), y=["caf\u00e9", "cafe\u0301", "tea"])[1] == [0, 0, 1]
 
 
 def test_a_rare_label_keeps_a_training_row_and_all_tasks_hold_out_the_same_rows(tmp_path):

@@ -89,7 +89,7 @@ def _from_object(item: Any, text: str) -> Entity:
     if not (_is_whole(start) and _is_whole(end) and isinstance(label, str | int)):
         raise ValueError(f'expected a span such as {{"start": 0, "end": 5, "label": "city"}}, not {item!r:.80}.')
 
-    start, end = int(start), int(end)
+    start, end = int(class_name(start)), int(class_name(end))
     if not 0 <= start < end <= len(text):
         raise ValueError(f"the span {start} to {end} is empty or outside the text, which has {len(text)} characters.")
     stated = values.get("text")
@@ -102,7 +102,7 @@ def _from_object(item: Any, text: str) -> Entity:
 
 
 def _is_whole(value: Any) -> bool:
-    return isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+    return bool(re.fullmatch(r"-?[0-9]{1,9}", class_name(value)))
 
 
 def _word_offsets(text: str, words: Sequence[str] | None) -> list[tuple[int, int]]:

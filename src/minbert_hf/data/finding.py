@@ -72,10 +72,15 @@ class Finder:
         if example := joined_example([str(cell).strip() for cell in dict.fromkeys(others)]):
             other: KindName = "regression" if are_numbers(names) else "classification"
             raise self._doubt(f"has cells such as {example!r:.60}, which look like joined tags", "multilabel", other)
-        decimals = sum(are_numbers([name]) and not as_number(name).is_integer() for name in names)
-        # A few words among many scores are slips, which are reported later with their lines.
-        if (decimals and are_numbers(names)) or 2 * decimals > len(names):
-            return "regression"
+        numbers = [name for name in names if are_numbers([name])]
+        if not all(as_number(name).is_integer() for name in numbers):
+            words = [name for name in names if not are_numbers([name])]
+            if not words:
+                return "regression"
+            if len(numbers) > len(words):
+                raise self._doubt(
+                    f"has scores with decimals, but also {words[0]!r:.60}", "regression", "classification"
+                )
         if len(self._cells) >= FEWEST_ROWS_TO_DOUBT and len(names) >= DOUBTFUL_CLASSES_PER_ROW * len(self._cells):
             problem = f"has {len(names):,} different labels in {len(self._cells):,} rows, so check its label column"
             raise self._doubt(problem, "regression" if are_numbers(names) else "multilabel", "classification")

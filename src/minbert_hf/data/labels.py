@@ -1,6 +1,7 @@
 """Label cells -> class numbers and scores."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ def class_name(cell: Any) -> str:
 
 def class_key(cell: Any) -> str:
     """The same for each `cell` that names the same class."""
-    return class_name(cell).casefold()
+    return unicodedata.normalize("NFC", class_name(cell)).casefold()
 
 
 def with_class_names(cell: Any, names: Sequence[str]) -> Any:
