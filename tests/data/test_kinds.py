@@ -210,6 +210,10 @@ def test_real_class_names_still_train(read, names):
     assert read(text=texts_for(names * 9), y=names * 9)[0].labels == sorted(names, key=str.casefold)
 
 
+def test_the_range_of_the_only_source_is_the_tasks(read):
+    assert read(text=texts_for("ab"), y=[2, 3], task={"train": {"range": [1, 7]}})[0].range == (1, 7)
+
+
 def test_an_accent_is_the_same_in_either_unicode_form(read):
     assert read(text=texts_for("abc"), y=["caf\u00e9", "cafe\u0301", "tea"])[1] == [0, 0, 1]
 

@@ -26,6 +26,8 @@ def describe_task(name: str, recipe: Recipe, raw: Mapping[str, RawExamples], kno
     spec = recipe.tasks[name]
     values: dict[str, Any] = asdict(known) if known else {}
     values |= {"name": name, "pair": raw["train"].pair} | spec.stated_fields()
+    if spec.train.range and not values.get("labels"):
+        values["range"] = values.get("range") or spec.train.range
     finder = _finder(name, spec, raw)
     if not values.get("kind"):
         values["kind"] = "regression" if values.get("range") else finder.kind(values.get("labels"))
