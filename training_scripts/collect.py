@@ -7,12 +7,13 @@ from typing import Annotated
 from typer import Option
 
 from minbert_hf import MinBertError, Recipe, cli
-from minbert_hf.cards.names import PLOT_FOLDER, slugs
+from minbert_hf.cards.names import PLOT_FOLDER
 from minbert_hf.console import new_app, run_app
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.recipes.publishing import for_publication
 from minbert_hf.storage.atomic import staged
 from minbert_hf.storage.model_folder import CARD_FILE
+from minbert_hf.storage.slugs import slugs
 from minbert_hf.training.folder.run_folder import METRICS_FILE, RECIPE_FILE
 
 app = new_app(__doc__)

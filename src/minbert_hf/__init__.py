@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from minbert_hf.exporting.export import export
     from minbert_hf.hub.push import push
     from minbert_hf.recipes.recipe import Recipe
+    from minbert_hf.serving.scoring import evaluate
     from minbert_hf.training.run import train
 
 __all__ = [
@@ -45,13 +46,20 @@ __all__ = [
     "Predictor",
     "Recipe",
     "Task",
+    "evaluate",
     "export",
     "push",
     "train",
 ]
 
 # Loaded on first use, as serving needs neither datasets nor evaluate.
-_LAZY = {"Recipe": "recipes.recipe", "train": "training.run", "export": "exporting.export", "push": "hub.push"}
+_LAZY = {
+    "Recipe": "recipes.recipe",
+    "train": "training.run",
+    "evaluate": "serving.scoring",
+    "export": "exporting.export",
+    "push": "hub.push",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The `minbert` command. Results go to standard output; progress and messages go to standard error."""
 
+import json
 import logging
 import shlex
 import sys
@@ -18,7 +19,7 @@ from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Columns
 from minbert_hf.serving import files
 from minbert_hf.serving import leaderboard as leaderboards
-from minbert_hf.serving.choosing import tasks_to_predict, tasks_to_score
+from minbert_hf.serving.choosing import tasks_to_predict
 from minbert_hf.serving.input_rows import InputRows
 from minbert_hf.tables.sources import open_input
 from minbert_hf.tables.writers import TABLE_SUFFIXES, check_output
@@ -123,27 +124,14 @@ def evaluate(
     device: Device = None,
 ) -> None:
     """Score a model on a labelled file."""
-    from minbert_hf.cards.names import slugs
-    from minbert_hf.evaluation.caveats import caveat_for_table
-    from minbert_hf.evaluation.record import RunRecord, read_seen
-    from minbert_hf.evaluation.report import ERRORS_FILE, evaluate_table
+    from minbert_hf.serving.scoring import as_one, scores_by_task
 
-    columns = Columns(text=text_column, text_pair=pair_column, label=label_column)
-    with open_input(file, columns, encoding, sheet, header=not no_header) as table:
-        predictor = Predictor.from_pretrained(model, device)
-        seen = read_seen(model)
-        evaluations = evaluate_table(predictor, tasks_to_score(predictor, task, table, columns), table, columns, scale)
-    if caveat := caveat_for_table(predictor.config, RunRecord.read(Path(model)), file):
-        logger.info(caveat)
-    if not task and len(evaluations) == 1 < len(predictor.tasks):
-        logger.info(f"Scoring: {next(iter(evaluations))}")
-    summaries = {name: evaluation.summary(seen) for name, evaluation in evaluations.items()}
-    print_summaries(summaries, as_json)
-    if report:
-        for name, slug in slugs(evaluations).items():
-            folder = report if len(evaluations) == 1 else report / slug
-            check_output(folder / ERRORS_FILE, file, TABLE_SUFFIXES)
-            evaluations[name].write_report(summaries[name], folder)
+    columns = {"text": text_column, "text_pair": pair_column, "label": label_column}
+    summaries = scores_by_task(model, file, task, report, scale, columns, encoding, sheet, not no_header, device)
+    if as_json:
+        print(json.dumps(as_one(summaries)))
+    else:
+        print_summaries(summaries)
 
 
 @app.command()

@@ -76,14 +76,10 @@ def is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def print_summaries(summaries: Mapping[str, Mapping[str, Any]], as_json: bool) -> None:
-    """Print the `summaries` of `minbert evaluate`, which are by task: in words, or `as_json`."""
-    first, *others = summaries.values()
-    if as_json:
-        print(json.dumps(summaries if others else first))
-        return
+def print_summaries(summaries: Mapping[str, Mapping[str, Any]]) -> None:
+    """Print the `summaries` of `minbert evaluate`, which are by task, in words."""
     for name, summary in summaries.items():
-        print(f"{name}: {_summary_in_words(summary)}" if others else _summary_in_words(summary))
+        print(f"{name}: {_summary_in_words(summary)}" if len(summaries) > 1 else _summary_in_words(summary))
 
 
 def _summary_in_words(summary: Mapping[str, Any]) -> str:

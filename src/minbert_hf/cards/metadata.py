@@ -6,7 +6,6 @@ from typing import Any
 from huggingface_hub import EvalResult
 
 from minbert_hf.cards.kinds import bars, card_text_of
-from minbert_hf.cards.names import slugs
 from minbert_hf.evaluation import embeddings
 from minbert_hf.evaluation.metrics import Metrics
 from minbert_hf.model.predictor import Predictor
@@ -14,6 +13,7 @@ from minbert_hf.model.tasks import Task
 from minbert_hf.recipes import course
 from minbert_hf.recipes.publishing import origin, public_origin
 from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.storage.slugs import slugs
 
 
 def classification_widget(predictor: Predictor, task: Task) -> dict[str, Any]:

@@ -1,29 +1,15 @@
-"""The names under which tasks appear in paths and repos, and the paths of a card's plots."""
+"""The paths and captions of a card's plots."""
 
 import re
-from collections.abc import Iterable
 
 from minbert_hf.evaluation.record import RunRecord
+from minbert_hf.storage.slugs import slugs
 
 PLOT_FOLDER = "plots"
 CURVES_FILE = f"{PLOT_FOLDER}/curves.png"
 CURVES_CAPTION = "Dev scores and losses during training"
 CONFUSION_CAPTION = "Confusion matrix of"
 PLOT_LINK = re.compile(rf"!\[(?:{CURVES_CAPTION}|{CONFUSION_CAPTION} .*)\]\(({PLOT_FOLDER}/[a-z0-9-]+\.png)\)")
-
-
-def slugs(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:
-    """For each of the `names`, a distinct one that is safe in a path, a URL and a repo name, and is not `taken`."""
-    result: dict[str, str] = {}
-    for name in names:
-        stem = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "task"
-        slug = stem
-        number = 1
-        while slug in {*taken, *result.values()}:
-            number += 1
-            slug = f"{stem}-{number}"
-        result[name] = slug
-    return result
 
 
 def confusion_files(record: RunRecord) -> dict[str, str]:

@@ -88,7 +88,8 @@ def build_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task], tra
         training.append(safe)
 
     for name, task in parsed.tasks.items():
-        if name not in known and name not in recipe.taught_tasks():
+        has_new_classes = name not in known or known[name].output != task.output
+        if has_new_classes and name not in recipe.taught_tasks():
             _check_classes(task, [part for part in training if part.task is task])
     return Corpus(parsed.tasks, training, dev, guard, summaries)
 
@@ -107,7 +108,7 @@ def _check_dev(task: Task, labelled: int) -> None:
 
 
 def _check_classes(task: Task, parts: Sequence[TrainingSet]) -> None:
-    """A new head that no teacher teaches could never give a class that has no training row."""
+    """Without a teacher, a class that has no training row is never learnt, or is forgotten in favour of new ones."""
     if not all(part.source.labelled for part in parts):  # the lack of a teacher is reported later
         return
     with_rows = set().union(*(part.classes_with_rows() for part in parts))

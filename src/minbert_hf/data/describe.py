@@ -1,6 +1,7 @@
 """Complete a task from its recipe, the backbone's head of the same name, and its rows."""
 
 import json
+import logging
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -8,10 +9,14 @@ from typing import Any
 from minbert_hf.data.examples import RawExamples
 from minbert_hf.data.finding import Finder
 from minbert_hf.data.kinds import targets_of
+from minbert_hf.data.labels import class_key
 from minbert_hf.model.errors import MinBertError, suggest
+from minbert_hf.model.kinds import KindName
 from minbert_hf.model.tasks import Task
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import TaskRecipe
+
+logger = logging.getLogger(__name__)
 
 
 def describe_task(name: str, recipe: Recipe, raw: Mapping[str, RawExamples], known: Task | None) -> Task:
@@ -33,9 +38,12 @@ def describe_task(name: str, recipe: Recipe, raw: Mapping[str, RawExamples], kno
         values["kind"] = "regression" if values.get("range") else finder.kind(values.get("labels"))
     values |= finder.missing_fields(values["kind"], values)
     task = Task(**values)
-    if known and _head_shape(task) != _head_shape(known):
+    if known and not spec.labels and not task.numbered:
+        task = _with_new_classes(task, values["kind"], finder)
+    if known and not _grows_from(known, task):
         raise MinBertError(
-            f"The backbone already has a head {name!r} with other classes, range or shape. Give this task a new name."
+            f"The backbone already has a head {name!r} with other classes, range or shape. It may only gain classes. "
+            "Give this task a new name."
         )
     _check_options(task, spec)
     _check_class_order(task, recipe)
@@ -57,6 +65,29 @@ def _mapped_classes(spec: TaskRecipe) -> list[str]:
     """The classes onto which the sources map labels of their own."""
     mappings = [source.classes for source in spec.sources().values() if source.classes]
     return [name for mapping in mappings for names in mapping.values() for name in names]
+
+
+def _with_new_classes(task: Task, kind: KindName, finder: Finder) -> Task:
+    """The `task` of an existing head. If it cannot read its training rows, their other classes follow its own."""
+    targets = targets_of(task)
+    try:
+        for raw in finder.training if targets.classes else ():
+            targets.parse(raw)
+    except MinBertError:
+        own = {class_key(name) for name in targets.classes}
+        new = [name for name in finder.missing_fields(kind, {})["labels"] if class_key(name) not in own]
+        if new:  # otherwise the same error comes again when the rows are read
+            logger.info(f"{task.name}: the backbone's head gains {', '.join(new):.200}.")
+        return replace(task, labels=[*targets.classes, *new])
+    return task
+
+
+def _grows_from(known: Task, task: Task) -> bool:
+    """Whether the head of the `known` task is that of `task`, but for classes that it lacks."""
+    old = targets_of(known).classes
+    if set(old) < set(targets_of(task).classes):
+        task = replace(task, labels=old, thresholds=None)
+    return _head_shape(task) == _head_shape(known)
 
 
 def _head_shape(task: Task) -> Any:

@@ -1,6 +1,7 @@
 """How each kind of task is scored, and how its errors are shown."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.metrics import confusion_matrix
 
-from minbert_hf.evaluation import counts, metrics
+from minbert_hf.evaluation import calibration, counts, metrics
 from minbert_hf.evaluation.metrics import Formula, Metrics
 from minbert_hf.evaluation.threshold import label_thresholds
 from minbert_hf.model.errors import MinBertError
@@ -20,6 +21,7 @@ from minbert_hf.model.tasks import Task
 from minbert_hf.model.texts import Row
 
 MOST_CLASSES_IN_CONFUSION = 50
+MOST_CONFUSED = 10
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,8 @@ class Scorer(ABC):
         """The `label` or the decision for a `row`, as a cell for a person to read."""
 
     @abstractmethod
-    def plot(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
-        """Draw the errors into `folder`. Returns the entries of a report that hold the plot's numbers."""
+    def report(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
+        """Draw the errors into `folder`. Returns what a report says of them beyond the metrics."""
 
     @abstractmethod
     def agreement(self, logits: np.ndarray, other_logits: np.ndarray) -> Metrics:
@@ -122,14 +124,31 @@ class ClassificationScorer(Scorer):
             return None
         return confusion_matrix(*self.values(logits, labels), labels=range(self.output.size)).tolist()
 
-    def plot(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
-        from minbert_hf.evaluation.plots import plot_confusion
+    def report(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
+        from minbert_hf.evaluation.plots import plot_confusion, plot_reliability
 
-        matrix = self.confusion(logits, labels)
-        if matrix is None:
-            return {}
-        plot_confusion(np.array(matrix), self.output.labels, self.task.name, folder / "confusion.png")
-        return {"classes": self.output.labels, "confusion": matrix}
+        true, predicted = self.values(logits, labels)
+        confidence = np.array([softmax(row).max() for row in logits], float)
+        is_right = true == predicted
+        # The counts of each class, as if they were those of one row.
+        totals = [np.bincount(rows, minlength=self.output.size)[None] for rows in (true, predicted, true[is_right])]
+        mistakes = Counter(zip(true[~is_right], predicted[~is_right], strict=True)).most_common(MOST_CONFUSED)
+        names = self.output.labels
+        entries: dict[str, Any] = {
+            "by_label": counts.by_class(names, *totals),
+            "most_confused": [
+                {"label": names[label], "prediction": names[prediction], "rows": rows}
+                for (label, prediction), rows in mistakes
+            ],
+            "calibration_error": calibration.calibration_error(confidence, is_right),
+            "reliability": calibration.reliability(confidence, is_right),
+            "by_threshold": calibration.by_threshold(confidence, is_right),
+        }
+        plot_reliability(entries["reliability"], self.task.name, folder / "reliability.png")
+        if (matrix := self.confusion(logits, labels)) is not None:
+            plot_confusion(np.array(matrix), names, self.task.name, folder / "confusion.png")
+            entries |= {"classes": names, "confusion": matrix}
+        return entries
 
     def agreement(self, logits: np.ndarray, other_logits: np.ndarray) -> Metrics:
         differences = np.abs(softmax(logits, 1) - softmax(other_logits, 1)).max(1)
@@ -160,7 +179,7 @@ class RegressionScorer(Scorer):
     def shown(self, label: float, row: Row) -> float:
         return round(label, 4)
 
-    def plot(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
+    def report(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
         from minbert_hf.evaluation.plots import plot_scatter
 
         plot_scatter(labels, self.decisions(logits), self.task.name, folder / "scatter.png")
@@ -195,7 +214,7 @@ class CountingScorer(Scorer):
         true, predicted, correct = (values.sum(1) for values in self.values(logits, labels))
         return true + predicted - 2 * correct
 
-    def plot(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
+    def report(self, logits: np.ndarray, labels: np.ndarray, folder: Path) -> dict[str, Any]:
         from minbert_hf.evaluation.plots import plot_by_label
 
         plot_by_label(self.by_label(logits, labels), self.task.name, folder / "by-label.png")

@@ -1,4 +1,4 @@
-"""Training curves, the confusion matrix, the score scatter plot and the scores by label."""
+"""Training curves, and the plots of a report."""
 
 import math
 import warnings
@@ -80,3 +80,16 @@ def plot_by_label(scores: dict[str, dict[str, float]], title: str, path: Path) -
         axes.barh(range(len(labels)), [scores[label]["f1"] for label in labels], tick_label=names)
         axes.margins(y=0.01)
         axes.invert_yaxis()
+
+
+def plot_reliability(bins: list[dict[str, float]], title: str, path: Path) -> None:
+    """Draw each of the `bins`' accuracy over its confidence at `path`. A calibrated model lies on the diagonal."""
+    limits = (-0.03, 1.08)
+    with figure_at(path, 4.6, 4.4) as figure:
+        axes = figure.add_subplot(title=title[:40], xlabel="confidence (with rows)", ylabel="accuracy")
+        axes.set(xlim=limits, ylim=limits)
+        axes.axline((0, 0), slope=1, color="grey", linewidth=1)
+        axes.plot([one["confidence"] for one in bins], [one["accuracy"] for one in bins], "o-")
+        for one in bins:
+            point = (one["confidence"], one["accuracy"])
+            axes.annotate(f"{one['rows']:,}", point, (0, 6), textcoords="offset points", ha="center", fontsize="small")

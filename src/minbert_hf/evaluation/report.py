@@ -55,7 +55,7 @@ class Evaluation:
         report = {"task": task.name, **summary, "intervals_95": self._intervals()}
         text_columns = ["text", "text_pair"] if task.pair else ["text"]
         with staged(folder) as staging:
-            report |= self.scorer.plot(self.logits, self.examples.labels, staging)
+            report |= self.scorer.report(self.logits, self.examples.labels, staging)
             columns = ["line", *text_columns, "label", "prediction", "error"]
             write_table(staging / ERRORS_FILE, columns, self._worst_errors())
             (staging / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")

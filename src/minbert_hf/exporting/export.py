@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from minbert_hf.cards.card import Cards
-from minbert_hf.cards.names import slugs
 from minbert_hf.evaluation.record import RunRecord, read_scored_record
 from minbert_hf.exporting.agreement import check_classifier, check_embeddings
 from minbert_hf.exporting.stock import obstacle, stock_classifier, stock_encoder
@@ -13,6 +12,7 @@ from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.storage.atomic import remove_abandoned, staged
 from minbert_hf.storage.model_folder import CARD_FILE, save_sentence_transformers_files
+from minbert_hf.storage.slugs import slugs
 
 logger = logging.getLogger(__name__)
 

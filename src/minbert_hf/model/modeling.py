@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 from urllib.parse import quote
 
+import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPooling, SequenceClassifierOutput
 from transformers.utils import can_return_tuple
@@ -155,6 +156,20 @@ class MinBertForMultitask(MinBertPreTrainedModel):
     def head(self, task: Task) -> Head | CosineHead:
         """The module that turns pooled vectors into the logits of `task`."""
         return self.heads[_head_key(task.name)]  # type: ignore[return-value]
+
+    def add_classes(self, task: Task) -> None:
+        """Widen the head of this name for a `task` that has more classes. A new one starts as the mean of the old."""
+        head = self.head(task)
+        assert isinstance(head, Head)
+        old = {name: row for row, name in enumerate(head.task.output.names(task.name))}
+        rows = [old.get(name, len(old)) for name in task.output.names(task.name)]
+        for name, values in list(head.output.named_parameters()):
+            with_mean = torch.cat([values.data, values.data.mean(0, keepdim=True)])
+            setattr(head.output, name, nn.Parameter(with_mean[rows]))
+        head.output.out_features = len(rows)
+        head.task = task
+        self.config.replace_task(task)
+        self.config.select_task(self.config.task)
 
     def set_dropout(self, rate: float) -> None:
         """Use this `rate` in the encoder, and in the heads that have none of their own. The config keeps its rates."""

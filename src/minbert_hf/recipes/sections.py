@@ -26,6 +26,16 @@ from minbert_hf.model.pooling import TextPooling
 from minbert_hf.model.tasks import Task
 
 
+def is_frame(rows: Any) -> bool:
+    """Whether `rows` are a pandas DataFrame."""
+    return hasattr(rows, "itertuples")
+
+
+def is_dataset(rows: Any) -> bool:
+    """Whether `rows` are a `datasets.Dataset`."""
+    return hasattr(rows, "features") and not is_frame(rows)
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -130,8 +140,14 @@ class Source(Budget):
         locations = [self.file is not None, self.dataset is not None, bool(self.hub or self.course_file)]
         if sum(locations) != 1:
             raise ValueError("name one place for the rows: a `file` or a `hub` dataset.")
-        if self.dataset is not None and not hasattr(self.dataset, "features") and info.context != "record":
-            raise ValueError("expected one file name, or a `datasets.Dataset`. Further sources go under `extra`.")
+        if (
+            self.dataset is not None
+            and not (is_frame(self.dataset) or is_dataset(self.dataset))
+            and info.context != "record"
+        ):
+            raise ValueError(
+                "expected one file name, DataFrame or `datasets.Dataset`. Further sources go under `extra`."
+            )
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("`range` must be [lowest, highest].")
         return self

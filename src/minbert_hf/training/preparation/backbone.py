@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 import transformers
@@ -55,7 +56,9 @@ def load_model(
     """
     inherited = config.all_tasks()
     keeps_other_heads = not inherited.keys() <= tasks.keys()
-    changes: dict[str, object] = {"tasks": list((inherited | dict(tasks)).values())}
+    grown = [task for name, task in tasks.items() if name in inherited and inherited[name].output != task.output]
+    as_stored = {task.name: replace(inherited[task.name], dropout=task.dropout) for task in grown}
+    changes: dict[str, object] = {"tasks": list((inherited | dict(tasks) | as_stored).values())}
     if recipe.layers:
         if recipe.layers > config.num_hidden_layers:
             raise MinBertError(f"`layers` is {recipe.layers}, but the backbone has {config.num_hidden_layers}.")
@@ -66,6 +69,8 @@ def load_model(
         changes["second_text_type"] = int(config.type_vocab_size > 1)
     torch.manual_seed(recipe.seed)
     model = MinBertForMultitask.from_pretrained(recipe.backbone, dtype=torch.float32, **changes)
+    for task in grown:
+        model.add_classes(task)
     if recipe.dropout is not None:
         model.set_dropout(recipe.dropout)
     for name in tasks.keys() - inherited.keys():
