@@ -21,7 +21,7 @@ OTHERS = [
 ]
 SPANS = Task("spans", labels=["person", "place", "product"], kind="spans")
 TASKS = [*(Task(name, range=(1, 5)) for name in SCORES), *OTHERS, SPANS]
-BATCH = 32  # for the peers; the fastest of 8, 16, 32 and 64 with this backbone
+BATCH = 32  # for the peers; with this backbone it is OpenVINO's fastest of 8, 16 and 32
 
 
 def save_forms(backbone: str, setting: Setting) -> None:

@@ -98,10 +98,11 @@ class Benchmarks:
         texts = self.texts.short
         if self.tables_dir:
             texts = [text for (text,) in rows_of(self.tables_dir / "emobank/train.csv")]
-        setting = Setting(self.setting.folder / "one-pass", texts[:POOL], 4 * self.setting.rows, "cpu", "valence")
+        setting = Setting(self.setting.folder / "one-pass", texts[:POOL], 2 * self.setting.rows, "cpu", "valence")
         apart(one_pass.save_forms, self.small_backbone, setting)
         comparisons = one_pass.comparisons().items()
-        return "\n\n".join(ratios(title, compare(one, setting, self.rounds)) for title, one in comparisons)
+        rounds = 3 * self.rounds  # they are short, and the differences small
+        return "\n\n".join(ratios(title, compare(one, setting, rounds)) for title, one in comparisons)
 
 
 @app.command()

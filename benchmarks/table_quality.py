@@ -15,7 +15,13 @@ from minbert_hf import Recipe, train
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.evaluation.threshold import label_thresholds
 
-LEARNING_RATES = (5e-5, 1.5e-4, 4.5e-4)
+# A peer tries ours, rounded, and a neighbour. A loss that is a mean over mostly negative targets wants the higher one.
+LEARNING_RATES = {
+    "classification": (5e-5, 1.5e-4),
+    "regression": (5e-5, 1.5e-4),
+    "multilabel": (1.5e-4, 4.5e-4),
+    "spans": (1.5e-4, 4.5e-4),
+}
 
 
 def ours(backbone: str, files: tuple[Path, Path], kinds: dict[str, str], output: Path) -> RunRecord:
@@ -48,14 +54,15 @@ def compare(backbone: str, tables_dir: Path, runs: Path, device: str) -> str:
         record = apart(ours, backbone, files, spec.kinds, runs / name)
         for task, kind in spec.kinds.items():
             epochs = round(record.history[-1].epochs[task])
-            scores = []
-            for lr in LEARNING_RATES:
+            scores = {}
+            for lr in LEARNING_RATES[kind]:
                 path = runs / f"{name}-{task}-{epochs}-{lr:g}.npz"
                 if not path.exists():
                     apart(fine_tune, backbone, files, task, kind, epochs, lr, path, device)
-                scores.append(peer_score(path, kind))
+                scores[lr] = peer_score(path, kind)
             result = record.results[task]
-            rows.append([f"{name}, {task}", result.metric, str(epochs), *scores, max(scores), result.score])
-    rows.append(["mean", "", "", *map(mean, list(zip(*rows, strict=True))[3:])])
-    header = ["task", "metric", "epochs", *(f"Trainer, {lr:g}" for lr in LEARNING_RATES), "its best", "minbert"]
-    return table(header, [[*row[:3], *(f"{score:.3f}" for score in row[3:])] for row in rows])
+            tried = ", ".join(f"{score:.3f} at {lr:.1e}" for lr, score in scores.items())
+            rows.append([f"{name}, {task}", result.metric, str(epochs), tried, max(scores.values()), result.score])
+    rows.append(["mean", "", "", "", mean(row[4] for row in rows), mean(row[5] for row in rows)])
+    header = ["task", "metric", "epochs", "Trainer, by learning rate", "its best", "minbert"]
+    return table(header, [[*row[:4], f"{row[4]:.3f}", f"{row[5]:.3f}"] for row in rows])

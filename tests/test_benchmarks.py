@@ -75,11 +75,12 @@ def test_one_pass_and_its_peers_count_the_same_tokens(benchmarks, backbones, tmp
 def test_each_kind_of_task_is_scored_against_its_best_peer(benchmarks, backbones, tmp_path, monkeypatch):
     kinds = dict(zip(tickets.TASKS, ["classification", "regression", "multilabel", "spans"], strict=True))
     monkeypatch.setattr(benchmarks.table_quality, "SETS", {"tickets": benchmarks.table_peers.TableSet(".jsonl", kinds)})
-    monkeypatch.setattr(benchmarks.table_quality, "LEARNING_RATES", (1e-7, 1e-2))
+    monkeypatch.setattr(benchmarks.table_quality, "LEARNING_RATES", dict.fromkeys(kinds.values(), (1e-7, 1e-2)))
     (tmp_path / "tickets").mkdir()
     for seed, split in enumerate(["train", "dev"]):
         tickets.write_lines(tmp_path / f"tickets/{split}.jsonl", tickets.rows(48, seed))
     rows = cells(benchmarks.table_quality.compare(str(backbones["bert"]), tmp_path, tmp_path / "runs", "cpu"))
     assert [row[1] for row in rows[:4]] == ["accuracy", "pearson", "micro_f1", "f1"]
-    assert all(float(row[5]) == max(map(float, row[3:5])) for row in rows[:4])
-    assert float(rows[3][3]) < 0.5 < float(rows[3][4])
+    tried = [[float(entry.split()[0]) for entry in row[3].split(", ")] for row in rows[:4]]
+    assert [float(row[4]) for row in rows[:4]] == list(map(max, tried))
+    assert tried[3][0] < 0.5 < tried[3][1]

@@ -1,6 +1,7 @@
 """The encoder and all heads as one padding-free ONNX graph, traced from the modules that train."""
 
 import logging
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -105,7 +106,9 @@ def _attention(query: Any, key: Any, value: Any, attn_mask: Any = None, dropout_
     heads = query.shape[1]
     swap = [0, 2, 1, 3]
     mask_shape = op.Concat(op.Shape(query, start=2, end=3), op.Constant(value_ints=[1]), axis=0)  # (queries, 1)
-    mask = op.Expand(attn_mask, mask_shape)
+    # It would turn a boolean mask into this one, after the expansion and so more slowly.
+    additive = op.Where(attn_mask, op.Constant(value_float=0.0), op.Constant(value_float=-math.inf))
+    mask = op.Expand(additive, mask_shape)
     joined = [op.Reshape(op.Transpose(part, perm=swap), [0, 0, -1]) for part in (query, key, value)]
     context = op.Attention(*joined, mask, q_num_heads=heads, kv_num_heads=heads)[0]
     return op.Transpose(op.Reshape(context, [0, 0, heads, -1]), perm=swap)
