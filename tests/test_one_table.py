@@ -238,6 +238,17 @@ def test_scores_equal_those_of_seqeval_and_scikit_learn(ticket_models, minbert, 
     assert "precision  recall" in minbert("evaluate", folder, file).out
 
 
+def test_tags_in_a_column_each_are_scored_beside_the_other_tasks(folder, tmp_path):
+    table = tickets.rows(20, seed=3)
+    rows = [[row["text"], row["mood"], *(int(tag in row["topics"]) for tag in ("place", "animal"))] for row in table]
+    scores = minbert_hf.evaluate(
+        folder, tiny.write_csv(tmp_path / "wide.csv", [["text", "mood", "Place", "Animal"], *rows])
+    )
+    assert scores == minbert_hf.evaluate(
+        folder, tickets.write_lines(tmp_path / "rows.jsonl", table), ["mood", "topics"]
+    )
+
+
 def test_a_leaderboard_refuses_spans(folder, minbert, tmp_path):
     source = tiny.write_csv(tmp_path / "in.csv", [["id", "text"], [1, "okay"]])
     result = minbert("predict", folder, source, "--task", "things", "--leaderboard")

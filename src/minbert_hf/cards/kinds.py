@@ -90,7 +90,6 @@ class SpanText(CardText):
         return f"spans of {len(self.output.labels):,} types: {_listed(self.output.labels)}"
 
     def widget_output(self, answer: Answer) -> list[dict[str, Any]] | None:
-        # The Hub stores only scored labels, so each span becomes a bar.
         return bars((f"{span['text']} ({span['label']})", span["score"]) for span in answer["spans"]) or None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from minbert_hf.data.kinds import targets_of
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
@@ -22,7 +23,7 @@ def tasks_to_predict(predictor: Predictor, names: Sequence[str] | None, table: T
 
 
 def tasks_to_score(predictor: Predictor, names: Sequence[str] | None, table: Table, columns: Columns) -> list[Task]:
-    """As `tasks_to_predict`. Where there are several, each needs a label column with its own name.
+    """As `tasks_to_predict`. Where there are several, each needs a column of its name, or one for each label.
 
     Any other label column could be meant for any of them.
     """
@@ -32,7 +33,7 @@ def tasks_to_score(predictor: Predictor, names: Sequence[str] | None, table: Tab
     if columns.label:
         raise MinBertError(f"Which task is `columns.label` for? Choose one with `task`: {_listed(tasks)}.")
     finder = ColumnFinder(table, columns)
-    labelled = [task for task in tasks if finder.named_after(task.name)]
+    labelled = [task for task in tasks if finder.named_after(task.name) or finder.has_all(targets_of(task).indicators)]
     if not labelled or (names and labelled != tasks):
         missing = [task for task in tasks if task not in labelled]
         raise MinBertError(

@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 # Rows are sorted by length within a chunk, so a large one is fast. These bounds keep it small in memory.
 CHUNK_ROWS = 8192
 CHUNK_CHARACTERS = 16_000_000
-CHUNK_NUMBERS = 4_000_000  # in its answers
+CHUNK_NUMBERS = 1_000_000  # in its answers
 
 Cells = Sequence[Any]
 

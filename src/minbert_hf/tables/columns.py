@@ -114,12 +114,15 @@ class ColumnFinder:
         """The 0/1 column of each of the `labels`; none if the labels of the `task` stand in one column."""
         if self.named.label:
             return []
-        present = [label for label in labels if self._all([plain_name(label)])]
         has_own_column = self.named_after(task) and plain_name(task) not in map(plain_name, labels)
-        has_usual_column = self._labels_named([*LABEL_NAMES, *TAG_NAMES]) and len(present) < len(labels)
-        if not present or has_own_column or has_usual_column:
+        has_usual_column = self._labels_named([*LABEL_NAMES, *TAG_NAMES]) and not self.has_all(labels)
+        if has_own_column or has_usual_column or not self._all([plain_name(label) for label in labels]):
             return []
         return [self._named(label) for label in labels]
+
+    def has_all(self, names: Sequence[str]) -> bool:
+        """Whether there are some `names`, and each is that of a column."""
+        return bool(names) and set(map(plain_name, names)) <= set(map(plain_name, self.table.columns))
 
     def words(self, texts: Sequence[int]) -> int:
         """The column that may list the words of a text: one of a usual name, or else the first of the `texts`."""
