@@ -15,13 +15,7 @@ from minbert_hf import Recipe, train
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.evaluation.threshold import label_thresholds
 
-# A peer tries ours, rounded, and a neighbour. A loss that is a mean over mostly negative targets wants the higher one.
-LEARNING_RATES = {
-    "classification": (5e-5, 1.5e-4),
-    "regression": (5e-5, 1.5e-4),
-    "multilabel": (1.5e-4, 4.5e-4),
-    "spans": (1.5e-4, 4.5e-4),
-}
+LEARNING_RATES = (5e-5, 1.5e-4, 4.5e-4)  # the Trainer's default, about ours, and a higher one
 
 
 def ours(backbone: str, files: tuple[Path, Path], kinds: dict[str, str], output: Path) -> RunRecord:
@@ -55,7 +49,7 @@ def compare(backbone: str, tables_dir: Path, runs: Path, device: str) -> str:
         for task, kind in spec.kinds.items():
             epochs = round(record.history[-1].epochs[task])
             scores = {}
-            for lr in LEARNING_RATES[kind]:
+            for lr in LEARNING_RATES:
                 path = runs / f"{name}-{task}-{epochs}-{lr:g}.npz"
                 if not path.exists():
                     apart(fine_tune, backbone, files, task, kind, epochs, lr, path, device)

@@ -75,7 +75,7 @@ def test_one_pass_and_its_peers_count_the_same_tokens(benchmarks, backbones, tmp
 def test_each_kind_of_task_is_scored_against_its_best_peer(benchmarks, backbones, tmp_path, monkeypatch):
     kinds = dict(zip(tickets.TASKS, ["classification", "regression", "multilabel", "spans"], strict=True))
     monkeypatch.setattr(benchmarks.table_quality, "SETS", {"tickets": benchmarks.table_peers.TableSet(".jsonl", kinds)})
-    monkeypatch.setattr(benchmarks.table_quality, "LEARNING_RATES", dict.fromkeys(kinds.values(), (1e-7, 1e-2)))
+    monkeypatch.setattr(benchmarks.table_quality, "LEARNING_RATES", (1e-7, 1e-2))
     (tmp_path / "tickets").mkdir()
     for seed, split in enumerate(["train", "dev"]):
         tickets.write_lines(tmp_path / f"tickets/{split}.jsonl", tickets.rows(48, seed))
