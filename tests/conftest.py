@@ -1,6 +1,5 @@
 import logging
 import os
-import shutil
 import signal
 import tempfile
 from contextlib import contextmanager
@@ -12,9 +11,6 @@ SCRATCH = tempfile.TemporaryDirectory(prefix="minbert-tests-")
 os.environ["HF_ASSETS_CACHE"] = f"{SCRATCH.name}/assets"
 os.environ["HF_MODULES_CACHE"] = f"{SCRATCH.name}/modules"
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by threads
-# The tolerances are those of float32 on a CPU. GPU tests get the devices back, in processes of their own.
-GPUS = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
-os.environ |= {"CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "true"}
 
 import pytest  # noqa: E402
 import torch  # noqa: E402
@@ -38,21 +34,18 @@ def pytest_addoption(parser):
     parser.addoption("--device", choices=["cpu", "cuda"], help="cuda: run only the GPU tests, and fail without a GPU")
 
 
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("device") == "cuda":
-        items[:] = [item for item in items if "gpu_environment" in item.fixturenames]
+def pytest_configure(config):
+    """The tolerances of all other tests are those of float32 on a CPU, so they see no GPU."""
+    if config.getoption("device") != "cuda":
+        os.environ.update(CUDA_VISIBLE_DEVICES="", ACCELERATE_USE_CPU="true")
+        torch.accelerator.current_accelerator = lambda check_available=False: None  # Apple's has no such variable
+    elif not torch.cuda.is_available():
+        raise pytest.UsageError("PyTorch finds no CUDA GPU.")
 
 
-@pytest.fixture(autouse=True)
-def _no_apple_gpu(monkeypatch):
-    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: None)
-
-
-@pytest.fixture
-def gpu_environment(request):
-    if not (torch.version.cuda and shutil.which("nvidia-smi") and GPUS):
-        (pytest.fail if request.config.getoption("device") == "cuda" else pytest.skip)("needs a CUDA GPU")
-    return {"CUDA_VISIBLE_DEVICES": GPUS, "ACCELERATE_USE_CPU": "false"}
+def pytest_ignore_collect(collection_path, config):
+    is_other_half = (collection_path.parent.name == "gpu") != (config.getoption("device") == "cuda")
+    return (is_other_half and collection_path.match("test_*.py")) or None
 
 
 @pytest.fixture(scope="session")

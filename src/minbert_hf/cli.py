@@ -39,12 +39,17 @@ Encoding = Annotated[str, Option(help="The file's text encoding.")]
 Sheet = Annotated[str | None, Option(help="The sheet to read, if a workbook has several tables.")]
 NoHeader = Annotated[bool, Option("--no-header", help="The first row is data; columns are named 1, 2 and so on.")]
 Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 ... By default, the GPU if there is one.")]
+Dtype = Annotated[
+    Literal["float32", "float16", "bfloat16"] | None, Option(help="Half precision is faster on a GPU, and less exact.")
+]
 
 # The library's errors name an option as a recipe or a Python call has it. These are the flags for them.
 TRAIN_FLAGS = {
     "`output_dir`": "--output",
     "`overwrite=True`": "--overwrite",
     "`data_dir`": "--data-dir",
+    "`device`": "--device",
+    '`device="cpu"`': "--device cpu",
     "`encoding`": "--encoding",
 }
 TABLE_FLAGS = {
@@ -57,6 +62,8 @@ TABLE_FLAGS = {
     "`task`": "--task",
     "`header: false`": "--no-header",
     "`range`": "--range",
+    "`device`": "--device",
+    "`dtype`": "--dtype",
 }
 EXPORT_FLAGS = {
     "`output`": "--output",
@@ -78,6 +85,7 @@ def train(
     data_dir: Annotated[Path | None, Option(help="A folder in the CS224N layout, to read instead of the Hub.")] = None,
     encoding: Annotated[str | None, Option(help="The text encoding of the recipe's files. [default: utf-8]")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that the folder holds.")] = False,
+    device: Device = None,
 ) -> None:
     """Train a recipe. The same command continues a run that was stopped."""
     output = output or Path("runs", Path(recipe).stem)
@@ -90,7 +98,7 @@ def train(
     target = loaded.push
     try:
         with reworded(_retry_advice(output, target.repo, target.public, target.exports) if target else {}):
-            record = minbert_hf.train(loaded, output, overwrite)
+            record = minbert_hf.train(loaded, output, overwrite, device)
     except Interrupted as stop:
         logger.info(
             f"Stopped by {stop} after saving a checkpoint. Run the command again, without --overwrite, to go on."
@@ -152,13 +160,14 @@ def predict(
     sheet: Sheet = None,
     no_header: NoHeader = False,
     device: Device = None,
+    dtype: Dtype = None,
 ) -> None:
     """Answer each row of a file, in order. Without --output, prints JSON Lines."""
     if output:
         check_output(output, file, leaderboards.SUFFIXES if leaderboard else TABLE_SUFFIXES)
     columns = Columns(text=text_column, text_pair=pair_column, id=id_column)
     with open_input(file, columns, encoding, sheet, header=not no_header) as table:
-        predictor = Predictor.from_pretrained(model, device)
+        predictor = Predictor.from_pretrained(model, device, dtype=dtype)
         tasks = tasks_to_predict(predictor, task, table, columns)
         if not task and len(predictor.tasks) > 1:
             logger.info(f"Answering: {', '.join(one.name for one in tasks)}")
@@ -183,13 +192,14 @@ def embed(
     sheet: Sheet = None,
     no_header: NoHeader = False,
     device: Device = None,
+    dtype: Dtype = None,
 ) -> None:
     """Write a vector for each row of a file."""
     check_output(output, file, (".npy", *TABLE_SUFFIXES))
     columns = Columns(text=text_column)
     with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         rows = InputRows.check(table, columns, pair=False)
-        files.write_embeddings(Predictor.from_pretrained(model, device), rows, output, normalize)
+        files.write_embeddings(Predictor.from_pretrained(model, device, dtype=dtype), rows, output, normalize)
 
 
 @app.command()

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from minbert_hf import MinBertModel
 from minbert_hf.model import packing
-from minbert_hf.model.inputs import PackedInput
 from minbert_hf.model.packing import MAX_STRETCH, SMALL_GRID_WIDTH, Packing
 from minbert_hf.model.sequences import Sequences
 
@@ -32,16 +31,16 @@ def encoder(backbones):
 def test_the_last_layer_computes_just_the_wanted_rows(encoder, rows):
     lengths, first_only = map(np.array, zip(*rows, strict=True))
     texts = Sequences(np.random.default_rng(0).integers(5, 100, lengths.sum()), lengths)
-    whole = encoder.encode(PackedInput.of(texts, encoder.config, CPU)).hidden.split(lengths.tolist())
+    whole = encoder.encode(encoder.pack(texts)).hidden.split(lengths.tolist())
     wanted = torch.cat([text[:1] if first else text for text, first in zip(whole, first_only, strict=True)])
-    torch.testing.assert_close(encoder.encode(PackedInput.of(texts, encoder.config, CPU, first_only)).hidden, wanted)
+    torch.testing.assert_close(encoder.encode(encoder.pack(texts, first_only)).hidden, wanted)
 
 
 def test_grids_that_are_split_to_fit_the_cache_give_the_same_vectors(encoder, monkeypatch):
     texts = Sequences(np.random.default_rng(0).integers(5, 100, 200), np.full(5, 40))
     whole = encoder.vectors(texts, ["mean"])[0]
     monkeypatch.setattr(packing, "CPU_GRID_SCORES", 2 * 40**2)
-    assert PackedInput.of(texts, encoder.config, CPU).packing.layout.keys.shapes == [(2, 40), (2, 40), (1, 40)]
+    assert encoder.pack(texts).packing.layout.keys.shapes == [(2, 40), (2, 40), (1, 40)]
     torch.testing.assert_close(encoder.vectors(texts, ["mean"])[0], whole)
 
 

@@ -16,9 +16,10 @@ def stream(stepper, name):
 
 
 def loss_of(stepper, name, rows=ROWS, seed=0):
-    shard = Shard(rows, np.arange(len(rows)), stepper.processes)
-    request = stream(stepper, name).request(stepper.model, shard, np.random.default_rng(seed))
-    return request.loss(stepper._encode([[request]])[0])
+    shard, objective = Shard(rows, torch.arange(len(rows)), stepper.processes), stream(stepper, name)
+    request = objective.request(stepper.model, shard, np.random.default_rng(seed))
+    (vectors,) = stepper.encoder.run(stepper.encoder.plan([[request]]))
+    return objective.loss(stepper.model, vectors, request)
 
 
 def training_rows(task):

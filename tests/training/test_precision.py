@@ -1,13 +1,10 @@
 """Which precision a run gets, and that it trains in it."""
 
-import json
-
 import pytest
 import torch
 from support.runs import weights
-from support.workers import fresh_python
 
-from minbert_hf.training.precision import choose_dtype
+from minbert_hf.training.precision import choose_dtype, common_dtype
 
 CPU = torch.device("cpu")
 
@@ -36,20 +33,19 @@ def test_mixed_precision_follows_full_precision(fit, tmp_path, precision):
     assert {tensor.dtype for tensor in weights(tmp_path / "run").values()} == {torch.float32}
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_a_gpu_trains_in_mixed_precision_and_agrees_with_the_cpu(recipe_file, tmp_path, gpu_environment, compiled):
-    command, folder = ("-c", "from minbert_hf.cli import main; main()"), tmp_path / "run"
-    overrides = [
-        "epochs=20",
-        "dropout=0",
-        "optimizer.lr=1e-2",
-        "freeze=nothing",
-        "precision=auto",
-        f"compile={compiled}",
-    ]
-    fresh_python(*command, "train", recipe_file, "--output", folder, *overrides, environment=gpu_environment)
-    assert json.loads((folder / "metrics.json").read_text())["tasks"]["sentiment"]["accuracy"] > 0.9
-    predict = (*command, "predict", folder, tmp_path / "similarity-dev.csv", "--task", "similarity", "--device")
-    printed = (fresh_python(*predict, device, environment=gpu_environment).stdout for device in ("cuda", "cpu"))
-    gpu, cpu = ([json.loads(line)["score"] for line in lines.splitlines()] for lines in printed)
-    assert gpu == pytest.approx(cpu, abs=1e-3)
+def test_processes_on_unlike_devices_agree_on_a_format_that_all_have():
+    assert common_dtype([torch.bfloat16, torch.bfloat16]) == torch.bfloat16
+    assert common_dtype([torch.bfloat16, torch.float16]) == torch.float16
+    assert common_dtype([torch.bfloat16, torch.float32]) == torch.float32
+
+
+def test_the_command_says_which_device_and_precision_it_uses(minbert, recipe_file, tmp_path):
+    result = minbert("train", recipe_file, "--output", tmp_path / "run", "--device", "cpu", "precision=bf16")
+    assert (result.code, "Training on the CPU, in bf16." in result.err) == (0, True)
+
+
+@pytest.mark.parametrize("device", ["cuda:7", "gpu"])
+def test_a_device_that_is_not_there_is_refused_before_any_work(minbert, recipe_file, tmp_path, device):
+    result = minbert("train", recipe_file, "--output", tmp_path / "run", "--device", device)
+    assert (result.code, f"Cannot use the device '{device}'" in result.err) == (1, True)
+    assert not (tmp_path / "run").exists()

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .configuration import MinBertConfig
-from .errors import MinBertError
+from .devices import advising_on_memory, usable_device
 from .modeling import MinBertForMultitask
 from .pooling import Pooling
 from .sequences import Sequences
@@ -25,6 +25,7 @@ T = TypeVar("T")
 CPU_BATCH_TOKENS = 1024
 GPU_BATCH_TOKENS = 32_768
 HEAD_BATCH_VECTORS = 8192  # an even number, so that no pair is divided
+MEMORY_ADVICE = "Stop other programs that use it, or choose another `device`."
 
 
 class Backend(ABC):
@@ -40,8 +41,10 @@ class Backend(ABC):
 
     @classmethod
     @abstractmethod
-    def load(cls, name: str | Path, config: MinBertConfig, device: str | None, **hub_options: Any) -> Self:
-        """Load the folder or repo `name`, whose `config` has been read, onto a `device`."""
+    def load(
+        cls, name: str | Path, config: MinBertConfig, device: str | None, dtype: torch.dtype | None, **hub_options: Any
+    ) -> Self:
+        """Load the folder or repo `name`, whose `config` has been read, onto a `device`, to compute in `dtype`."""
 
     @abstractmethod
     def torch_model(self, purpose: str) -> MinBertForMultitask:
@@ -108,6 +111,7 @@ class Backend(ABC):
         }
 
     @torch.no_grad()
+    @advising_on_memory(MEMORY_ADVICE)
     def _in_batches(
         self, texts: Sequences, compute: Callable[[Sequences], list[Tensor]], shapes: list[tuple[Pooling, int]]
     ) -> list[Tensor]:
@@ -138,13 +142,13 @@ class TorchBackend(Backend):
         self.model = model.eval()
 
     @classmethod
-    def load(cls, name: str | Path, config: MinBertConfig, device: str | None, **hub_options: Any) -> Self:
+    def load(
+        cls, name: str | Path, config: MinBertConfig, device: str | None, dtype: torch.dtype | None, **hub_options: Any
+    ) -> Self:
+        target = usable_device(device)
         model = MinBertForMultitask.from_pretrained(name, **hub_options)
-        try:
-            model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu")
-        except (RuntimeError, AssertionError) as error:  # torch asserts when it was built without the device
-            raise MinBertError(f"Cannot use the device {device!r}: {error}") from None
-        return cls(model)
+        with advising_on_memory(MEMORY_ADVICE):
+            return cls(model.to(target, dtype))
 
     def torch_model(self, purpose: str) -> MinBertForMultitask:
         return self.model

@@ -16,6 +16,10 @@ class SharedError(MinBertError):
     """Raised alike in every process of a run, so only the first needs to show it."""
 
 
+class OutOfMemory(MinBertError):
+    """The work did not fit the device. The message says what to change."""
+
+
 def suggest(name: object, valid: Iterable[str]) -> str:
     """The end of a message about an unknown `name`: the nearest of the `valid` ones, or else all of them."""
     spellings = {choice.casefold(): choice for choice in valid}

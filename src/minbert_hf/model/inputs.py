@@ -22,32 +22,21 @@ class PackedInput:
     packing: Packing
 
     @classmethod
-    def of(
-        cls,
-        texts: Sequences,
-        config: MinBertConfig,
-        device: torch.device,
-        first_only: bool | np.ndarray = False,
-        one_grid: bool = False,
-    ) -> Self:
-        """Pack `texts` for the model of `config`. The other arguments are those of `Packing.by_length`."""
-        return cls(
-            tokens=torch.as_tensor(texts.ids, dtype=torch.long, device=device),
-            types=token_types(texts, config, device),
-            positions=token_positions(texts.lengths, config, device),
-            packing=Packing.by_length(texts.lengths, device, first_only, one_grid),
-        )
+    def of(cls, texts: Sequences, config: MinBertConfig, packing: Packing) -> Self:
+        """The `texts` for the model of `config`, on the host."""
+        tokens = torch.as_tensor(texts.ids, dtype=torch.long)
+        return cls(tokens, token_types(texts, config), token_positions(texts.lengths, config), packing)
 
 
-def token_types(texts: Sequences, config: MinBertConfig, device: torch.device) -> Tensor:
+def token_types(texts: Sequences, config: MinBertConfig) -> Tensor:
     """(tokens,) 0, or in the second text of a pair the type that the tokenizer gives it."""
     types = np.zeros_like(texts.ids)
     if config.second_text_type and config.sep_token_id is not None:
         types = texts.in_second_text(config.sep_token_id) * config.second_text_type
-    return torch.as_tensor(types, dtype=torch.long, device=device)
+    return torch.as_tensor(types, dtype=torch.long)
 
 
-def token_positions(lengths: np.ndarray, config: MinBertConfig, device: torch.device) -> Tensor:
+def token_positions(lengths: np.ndarray, config: MinBertConfig) -> Tensor:
     """(tokens,) each token's position within its sequence, for sequences of these `lengths`."""
     starts = np.full_like(lengths, config.first_position)
-    return torch.as_tensor(ranges(starts, lengths), dtype=torch.long, device=device)
+    return torch.as_tensor(ranges(starts, lengths), dtype=torch.long)

@@ -8,16 +8,19 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 from urllib.parse import quote
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPooling, SequenceClassifierOutput
 from transformers.utils import can_return_tuple
 
 from .configuration import MinBertConfig
+from .devices import send
 from .encoder import Dense, Embeddings, Encoded, Encoder, Layer
 from .errors import MinBertError
 from .heads import CosineHead, Head, build_head
 from .inputs import PackedInput
+from .packing import Packing
 from .padded import PaddedInput
 from .pooling import Pooling, reads_first_token_only
 from .pretrained import MinBertPreTrainedModel
@@ -69,6 +72,10 @@ class MinBertModel(MinBertPreTrainedModel):
             **_padded_extras(encoded, padded),
         )
 
+    def pack(self, texts: Sequences, first_only: bool | np.ndarray = False) -> PackedInput:
+        """The batch for `encode`, still on the host. `first_only` is as for `Packing.by_length`."""
+        return PackedInput.of(texts, self.config, Packing.by_length(texts.lengths, self.device, first_only))
+
     def encode(self, batch: PackedInput, keep_states: bool = False) -> Encoded:
         """One pass through the encoder. With `keep_states`, the result has every layer's output."""
         return self.encoder(self.embeddings(batch), batch.packing, keep_states)
@@ -84,7 +91,7 @@ class MinBertModel(MinBertPreTrainedModel):
     def vectors(self, texts: Sequences, poolings: Sequence[Pooling]) -> list[Tensor]:
         """For each of the `poolings`, what `pool` gives. All come from one pass over the `texts`."""
         first_only = all(map(reads_first_token_only, poolings))
-        encoded = self.encode(PackedInput.of(texts, self.config, self.device, first_only))
+        encoded = self.encode(send(self.pack(texts, first_only), self.device))
         return [self.pool(encoded, pooling) for pooling in poolings]
 
     def parts_by_depth(self) -> list[nn.Module]:

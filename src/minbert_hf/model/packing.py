@@ -18,7 +18,7 @@ The grid's nine slots are numbered line by line. Two arrays of indices lead ther
 If only `[CLS]` is wanted of each sequence, the last layer's queries are the rows [0, 3, 5], in a grid of width 1. Its
 keys and values are still all eight rows.
 
-All indices are computed here, once per batch and on the host, so that no layer waits for the device.
+All indices are computed here, once per batch and on the host. `devices.send` takes them to the device.
 """
 
 from collections.abc import Sequence
@@ -47,15 +47,15 @@ class Grids:
     slot_of_row: Tensor  # (rows,)
 
     @classmethod
-    def of(cls, grids: Sequence[np.ndarray], device: torch.device) -> Self:
+    def of(cls, grids: Sequence[np.ndarray]) -> Self:
         """From `grids` that hold a row number or `EMPTY` in each slot."""
         row_of_slot = np.concatenate([grid.ravel() for grid in grids])
         empty_slots = (row_of_slot == EMPTY).sum()
         slot_of_row = np.argsort(row_of_slot, kind="stable")[empty_slots:]
         return cls(
             shapes=[(grid.shape[0], grid.shape[1]) for grid in grids],
-            row_of_slot=torch.as_tensor(row_of_slot.clip(0), device=device),
-            slot_of_row=torch.as_tensor(slot_of_row, device=device),
+            row_of_slot=torch.as_tensor(row_of_slot.clip(0)),
+            slot_of_row=torch.as_tensor(slot_of_row),
         )
 
     def pad(self, rows: Tensor) -> list[Tensor]:
@@ -103,27 +103,27 @@ class Packing:
 
         Args:
             lengths: The number of tokens in each sequence.
-            device: Where the indices are needed.
+            device: The one that the grids should suit.
             first_only: Whether only the first token's output is wanted; for all sequences, or for each.
             one_grid: Put all sequences into one grid, as an ONNX graph needs.
         """
         groups = [np.arange(len(lengths))] if one_grid else _similar_lengths(lengths, device)
-        layout = _full_layout([_grid(lengths, group) for group in groups], device)
+        layout = _full_layout([_grid(lengths, group) for group in groups])
         wanted = np.where(first_only, 1, lengths)  # (sequences,) how many outputs
         last_layout = layout
         if (wanted < lengths).any():
             starts = lengths.cumsum() - lengths
-            queries = Grids.of([_grid(wanted, group) for group in groups], device)
-            query_rows = torch.as_tensor(ranges(starts, wanted), device=device)
+            queries = Grids.of([_grid(wanted, group) for group in groups])
+            query_rows = torch.as_tensor(ranges(starts, wanted))
             last_layout = replace(layout, queries=queries, query_rows=query_rows)
-        return cls(layout, last_layout, _segments(wanted, device))
+        return cls(layout, last_layout, Segments.of(wanted))
 
     @classmethod
-    def keeping_attentions(cls, mask: np.ndarray, device: torch.device) -> Self:
+    def keeping_attentions(cls, mask: np.ndarray) -> Self:
         """Keep the attention weights. The one grid is the caller's own (batch, length) `mask`, so they line up."""
         rows = mask.cumsum().reshape(mask.shape) - 1
-        layout = replace(_full_layout([np.where(mask, rows, EMPTY)], device), attentions=[])
-        return cls(layout, layout, _segments(mask.sum(1), device))
+        layout = replace(_full_layout([np.where(mask, rows, EMPTY)]), attentions=[])
+        return cls(layout, layout, Segments.of(mask.sum(1)))
 
 
 def _similar_lengths(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:
@@ -149,12 +149,7 @@ def _grid(lengths: np.ndarray, members: np.ndarray) -> np.ndarray:
     return np.where(columns < lengths[members, None], starts[members, None] + columns, EMPTY)
 
 
-def _full_layout(grids: list[np.ndarray], device: torch.device) -> Layout:
-    tokens = Grids.of(grids, device)
-    masks = [torch.as_tensor(grid != EMPTY, device=device)[:, None, None] for grid in grids]
+def _full_layout(grids: list[np.ndarray]) -> Layout:
+    tokens = Grids.of(grids)
+    masks = [torch.as_tensor(grid != EMPTY)[:, None, None] for grid in grids]
     return Layout(keys=tokens, masks=masks, queries=tokens)
-
-
-def _segments(sizes: np.ndarray, device: torch.device) -> Segments:
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    return Segments(torch.as_tensor(owners, device=device), torch.as_tensor(sizes, device=device))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .configuration import MinBertConfig
+from .devices import send
 from .errors import MinBertError
 from .inputs import PackedInput, token_positions, token_types
 from .packing import Packing
@@ -80,13 +81,13 @@ class PaddedInput:
         """For a head. What the caller left out is as in training, so the padding side cannot change an answer."""
         device = self.tokens.device
         if self.positions is None:
-            positions = token_positions(self._lengths, config, device)
+            positions = token_positions(self._lengths, config).to(device)
         else:
             positions = self._real(self.positions)
         if self.types is not None:
             types = self._real(self.types)
         elif self._has_ids:
-            types = token_types(self._sequences, config, device)
+            types = token_types(self._sequences, config).to(device)
         else:
             types = torch.zeros_like(positions)
         return self._packed(types, positions, config, keep_attentions, first_only)
@@ -127,7 +128,7 @@ class PaddedInput:
         if positions.max() >= config.max_position_embeddings:
             raise MinBertError(f"The model reads at most {config.max_tokens} tokens. Tokenize with truncation=True.")
         if keep_attentions:
-            packing = Packing.keeping_attentions(self._host_mask, self.tokens.device)
+            packing = Packing.keeping_attentions(self._host_mask)
         else:
             packing = Packing.by_length(self._lengths, self.tokens.device, first_only)
-        return PackedInput(self.tokens[self.mask], types, positions, packing)
+        return PackedInput(self.tokens[self.mask], types, positions, send(packing, self.tokens.device))

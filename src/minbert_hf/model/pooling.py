@@ -1,8 +1,9 @@
 """How the token vectors of a text become the one vector that a head reads."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,6 +24,11 @@ class Segments:
 
     owners: Tensor  # (rows,) the sequence of each
     sizes: Tensor  # (sequences,) how many rows each has
+
+    @classmethod
+    def of(cls, sizes: np.ndarray) -> Self:
+        """On the host, for sequences with so many rows each."""
+        return cls(torch.as_tensor(np.arange(len(sizes)).repeat(sizes)), torch.as_tensor(sizes))
 
     def pool(self, hidden: Tensor, pooling: Pooling) -> Tensor:
         """(rows, hidden) -> (sequences, hidden), unless the `pooling` is `tokens`."""

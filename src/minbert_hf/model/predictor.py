@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from transformers import PreTrainedTokenizerBase
 
 from .backends import BACKENDS, Backend, TorchBackend
 from .configuration import MinBertConfig
-from .errors import MinBertError
+from .errors import MinBertError, suggest
 from .kinds import Answer
 from .modeling import MinBertForMultitask
 from .sequences import Sequences
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 LOGITS_AT_ONCE = 1_000_000  # rows times classes, or tokens times tags
 CHARACTERS_PER_TOKEN = 4  # roughly
+DTYPES = {"auto": None, "float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
 
 
 class Predictor:
@@ -55,7 +57,12 @@ class Predictor:
 
     @classmethod
     def from_pretrained(
-        cls, name: str | Path, device: str | None = None, batch_tokens: int | None = None, **hub_options: Any
+        cls,
+        name: str | Path,
+        device: str | None = None,
+        batch_tokens: int | None = None,
+        dtype: str | torch.dtype | None = None,
+        **hub_options: Any,
     ) -> Self:
         """Load a model or an ONNX export.
 
@@ -63,12 +70,17 @@ class Predictor:
             name: A folder or a Hub repo.
             device: Such as `cpu` or `cuda:1`. By default it is the GPU, if there is one.
             batch_tokens: As for the constructor.
+            dtype: `float16` or `bfloat16` is faster on a GPU, and keeps two or three digits. By default it is that of
+                the weights, which training saves in `float32`.
             hub_options: `revision`, `token` and the like.
         """
+        dtype_name = str(dtype or "auto").removeprefix("torch.")
+        if dtype_name not in DTYPES:
+            raise MinBertError(f"Unknown `dtype` {dtype!r}. {suggest(dtype_name, DTYPES)}")
         config = MinBertConfig.from_pretrained(name, **hub_options)
         if config.runtime not in BACKENDS:
             raise MinBertError(f"{name} is an export, which only the `Predictor` of the minbert_hf package can load.")
-        backend = BACKENDS[config.runtime].load(name, config, device, **hub_options)
+        backend = BACKENDS[config.runtime].load(name, config, device, DTYPES[dtype_name], **hub_options)
         return cls(backend, load_tokenizer(name, config, **hub_options), batch_tokens)
 
     @property

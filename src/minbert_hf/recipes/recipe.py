@@ -52,6 +52,7 @@ class Recipe(Section):
     loss_weights: Literal["rows", "summed", "balanced"] = "rows"
     optimizer: Optimizer = Optimizer()
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    tokens_at_once: PositiveInt | None = None
     activation_checkpointing: bool = False
     compile: bool = False
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0

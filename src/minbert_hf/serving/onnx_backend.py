@@ -22,6 +22,7 @@ from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.inputs import PackedInput
 from minbert_hf.model.modeling import MinBertForMultitask
+from minbert_hf.model.packing import Packing
 from minbert_hf.model.pooling import Pooling, reads_first_token_only
 from minbert_hf.model.sequences import Sequences
 from minbert_hf.model.tasks import Task
@@ -39,7 +40,8 @@ BATCHES_FOR_EACH_THREAD = 3  # with fewer, the last batches would leave most thr
 def graph_inputs(config: MinBertConfig, texts: Sequences, first_only: bool) -> dict[str, Tensor]:
     """The named tensors for a batch of `texts`, with outputs for all tokens or for the `first_only`."""
     # A graph cannot vary its number of grids, so there is one.
-    batch = PackedInput.of(texts, config, torch.device("cpu"), first_only, one_grid=True)
+    packing = Packing.by_length(texts.lengths, torch.device("cpu"), first_only, one_grid=True)
+    batch = PackedInput.of(texts, config, packing)
     last = batch.packing.last_layout
     return {
         "tokens": batch.tokens,
@@ -81,7 +83,11 @@ class OnnxBackend(Backend):
         return type(self), (self.config, self.file, self.batch_tokens)
 
     @classmethod
-    def load(cls, name: str | Path, config: MinBertConfig, device: str | None, **hub_options: Any) -> Self:
+    def load(
+        cls, name: str | Path, config: MinBertConfig, device: str | None, dtype: torch.dtype | None, **hub_options: Any
+    ) -> Self:
+        if dtype not in (None, torch.float32):
+            raise MinBertError("An ONNX export has its own precision. Leave `dtype` out.")
         if device not in (None, "cpu"):
             raise MinBertError(f"An ONNX export runs on the CPU. For {device!r}, load the model that it came from.")
         return cls(config, cached_file(str(name), GRAPH_FILE, **hub_options))

@@ -10,7 +10,7 @@ from safetensors.torch import load
 from transformers.utils import SAFE_WEIGHTS_NAME
 
 from minbert_hf.evaluation.record import DevScores, RunRecord
-from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.errors import MinBertError, OutOfMemory
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Evaluation
@@ -19,6 +19,7 @@ from minbert_hf.training.folder.checkpoints import Checkpoint
 from minbert_hf.training.folder.run_folder import RunFolder
 from minbert_hf.training.interruption import Interrupted, StopSignals
 from minbert_hf.training.plan import Batch
+from minbert_hf.training.precision import name_of
 from minbert_hf.training.preparation.prepare import Prepared
 from minbert_hf.training.processes import Processes
 from minbert_hf.training.progress import ProgressReport
@@ -46,11 +47,13 @@ class Loop:
         self.dev_samples = {name: dev.sample(recipe.evaluation.rows, seed=0) for name, dev in prepared.dev.items()}
         self.evaluation_steps = _evaluation_steps(recipe.evaluation, self.steps)
         self.signals = StopSignals()
+        self.is_time_to_save = False
         self.last_save_time = time.monotonic()
         self.last_step_time = time.monotonic()
 
     def run(self) -> RunRecord:
         """Make the steps that remain, and return the finished run's record."""
+        self._say(f"Training on {self.processes.devices()}, in {name_of(self.stepper.dtype)}.")
         self._resume()
         with self.signals, ProgressReport(self.steps, shown=self.processes.is_main) as progress:
             try:
@@ -60,7 +63,8 @@ class Loop:
                     self._count_time()
                     progress.update(self.state)
                     self._evaluate_if_due()
-                    if self._poll() or self._is_checkpoint_step():
+                    self._poll()
+                    if self.is_time_to_save or self._is_checkpoint_step():
                         self._save_checkpoint()
             except Interrupted:
                 self._save_checkpoint()
@@ -89,15 +93,17 @@ class Loop:
         self.state.seconds += now - self.last_step_time
         self.last_step_time = now
 
-    def _poll(self) -> bool:
-        """Stop if any process got a signal; say whether any finds it time to save. All get the same answer."""
+    def _poll(self) -> None:
+        """Stop if any process got a signal, and learn whether the main one finds it time to save."""
         minutes = self.recipe.checkpoint.every_minutes
         is_due = minutes is not None and time.monotonic() - self.last_save_time > 60 * minutes
-        flags = [self.signals.received == signal.SIGINT, self.signals.received == signal.SIGTERM, is_due]
-        interrupt, terminate, save = self.processes.sum(torch.tensor(flags, dtype=torch.float32)).tolist()
+        if is_due:  # the answer may come a step later, and must come once
+            self.last_save_time = time.monotonic()
+        signals = [self.signals.received == number for number in (signal.SIGINT, signal.SIGTERM)]
+        interrupt, terminate, save = self.processes.vote([*signals, is_due and self.processes.is_main])
         if interrupt or terminate:
             raise Interrupted(signal.SIGINT if interrupt else signal.SIGTERM)
-        return bool(save)
+        self.is_time_to_save |= save
 
     def _is_checkpoint_step(self) -> bool:
         every = self.recipe.checkpoint.every_steps
@@ -108,9 +114,11 @@ class Loop:
         self.state.scaler = self.stepper.scaler.state_dict()
         checkpoint = Checkpoint.of(self.state, self.stepper.network, self.stepper.optimizer)
         self.processes.on_main(lambda: self.folder.checkpoints.save(checkpoint, self.recipe.checkpoint.keep))
+        self.is_time_to_save = False
         self.last_save_time = time.monotonic()
 
     def _require_finite_weights(self) -> None:
+        self.stepper.settle()
         if not torch.stack([weights.isfinite().all() for weights in self.stepper.parameters]).all():
             losses = ", ".join(self.state.recent.totals)
             raise MinBertError(
@@ -138,6 +146,8 @@ class Loop:
         self._require_finite_weights()
         try:
             dev = self.validator.scores(self.dev_samples, self._poll, fit_thresholds=True)
+        except OutOfMemory:
+            raise
         except MinBertError as error:
             raise MinBertError(f"After step {self.state.step}: {error} Try a lower `optimizer.lr`.") from None
         return DevScores(

@@ -27,7 +27,8 @@ class GradientSurgery:
     def put_combined_gradient(self, processes: Processes, random: np.random.Generator) -> None:
         """Give the parameters the sum of the projected gradients of all `processes`."""
         # Each loss's gradient is summed over the processes before it is projected: projection is not linear.
-        combined = without_conflicts(processes.sum(self.gradients), random)
+        processes.sum_in_place([self.gradients])
+        combined = without_conflicts(self.gradients, random)
         for parameter, part in zip(self.parameters, combined.split(self.sizes), strict=True):
             if parameter in self.reached:
                 parameter.grad = part.view_as(parameter)

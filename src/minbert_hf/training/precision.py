@@ -14,9 +14,19 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
         if name in DTYPES:
             return DTYPES[name]
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
     has_bf16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if has_bf16 else torch.float32
+
+
+def common_dtype(choices: list[torch.dtype]) -> torch.dtype:
+    """One format for processes on unlike devices: the first of these that is among their `choices` runs on all."""
+    return next(dtype for dtype in (torch.float32, torch.float16, torch.bfloat16) if dtype in choices)
+
+
+def name_of(dtype: torch.dtype) -> str:
+    """As a recipe has it."""
+    return next(name for name, named in DTYPES.items() if named == dtype)
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
@@ -11,8 +12,9 @@ import torch
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, PartialState
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
 from accelerate.utils import broadcast_object_list, gather_object
-from torch import Tensor
+from torch import Tensor, distributed
 
+from minbert_hf.model.devices import LaterRead, send, usable_device
 from minbert_hf.model.errors import MinBertError, SharedError, suggest
 from minbert_hf.training.interruption import Interrupted
 
@@ -20,6 +22,7 @@ T = TypeVar("T")
 
 # The others wait this long while the main process prepares data or runs a teacher.
 TIMEOUT = timedelta(hours=12)
+SMALL_TENSOR = 2**14  # values; an exchange of fewer costs mostly its start
 UNSUPPORTED = (DistributedType.DEEPSPEED, DistributedType.FSDP, DistributedType.MEGATRON_LM, DistributedType.XLA)
 
 
@@ -29,11 +32,14 @@ class Processes:
     Args:
         trackers: The names of Accelerate's trackers to log to.
         log_folder: Where they write.
+        device: Such as `cpu` or `cuda:1`. By default it is the launcher's choice, or the GPU if there is one.
     """
 
-    def __init__(self, trackers: list[str], log_folder: Path) -> None:
+    def __init__(self, trackers: list[str], log_folder: Path, device: str | None = None) -> None:
         _check_trackers(trackers)
+        launched = int(os.environ.get("WORLD_SIZE", 1))
         self.accelerator = Accelerator(
+            cpu=device == "cpu" and launched > 1,  # it keeps this choice for good, so a lone process does not tell it
             log_with=trackers or None,
             project_dir=log_folder,
             kwargs_handlers=[InitProcessGroupKwargs(timeout=TIMEOUT)],
@@ -41,17 +47,27 @@ class Processes:
         self.count = self.accelerator.num_processes
         self.rank = self.accelerator.process_index
         self.is_main = self.accelerator.is_main_process
-        self.device = self.accelerator.device
-        launched = int(os.environ.get("WORLD_SIZE", self.count))
-        if launched != self.count:
+        self.device = self._device(device)
+        self._votes: LaterRead | None = None
+        if launched > self.count:
             raise MinBertError(
                 f"{launched} processes were launched, but they are not connected and would each train alone. "
-                "On a machine without GPUs, set ACCELERATE_USE_CPU=true."
+                'On a machine without GPUs, pass `device="cpu"` or set ACCELERATE_USE_CPU=true.'
             )
         if self.count > 1:
             atexit.register(_disconnect)
         if self.accelerator.distributed_type in UNSUPPORTED:
             raise MinBertError(f"Launch with plain data parallelism, not {self.accelerator.distributed_type.value}.")
+
+    def _device(self, name: str | None) -> torch.device:
+        given = self.accelerator.device
+        if name is None:
+            return given
+        if self.count == 1:
+            return usable_device(name)
+        if name != given.type:
+            raise SharedError(f"The launcher gives each process its device, such as {given}. Leave `device` out.")
+        return given
 
     def __enter__(self) -> Self:
         return self
@@ -60,6 +76,13 @@ class Processes:
         # Under NCCL, disconnecting waits for the other processes, which would be waiting for this one's gradient.
         if error is not None and not isinstance(error, SharedError | Interrupted):
             atexit.unregister(_disconnect)
+
+    def devices(self) -> str:
+        """Those of all processes, in words."""
+        own = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else self.device.type.upper()
+        if self.count == 1:
+            return f"the {own}"
+        return " and ".join(f"{count} x {name}" for name, count in Counter(self.gather(own)).items())
 
     def on_main(self, work: Callable[[], T]) -> T:
         """Run `work` in the main process alone. Every process gets its result, or a mistake that it reports."""
@@ -85,15 +108,35 @@ class Processes:
         """The sum of every process's `values`."""
         if self.count == 1:
             return values
-        return self.accelerator.reduce(values.to(self.device), "sum")
+        total = values.clone()
+        distributed.all_reduce(total)
+        return total
 
     def sum_in_place(self, tensors: list[Tensor]) -> None:
-        """Replace each of the `tensors` by its sum over the processes, in one exchange."""
-        if self.count == 1 or not tensors:
+        """Replace each of the `tensors` by its sum over the processes. Only small ones are copied, to go together."""
+        if self.count == 1:
             return
-        total = self.sum(torch.cat([tensor.flatten() for tensor in tensors]))
-        for tensor, part in zip(tensors, total.split([tensor.numel() for tensor in tensors]), strict=True):
-            tensor.copy_(part.view_as(tensor))
+        large = [tensor for tensor in tensors if tensor.numel() > SMALL_TENSOR]
+        small = [tensor for tensor in tensors if tensor.numel() <= SMALL_TENSOR]
+        exchanges = [distributed.all_reduce(tensor, async_op=True) for tensor in large]
+        if small:
+            joined = torch.cat([tensor.flatten() for tensor in small])
+            distributed.all_reduce(joined)
+            for tensor, part in zip(small, joined.split([tensor.numel() for tensor in small]), strict=True):
+                tensor.copy_(part.view_as(tensor))
+        for exchange in exchanges:
+            exchange.wait()
+
+    def vote(self, flags: list[bool]) -> list[bool]:
+        """For each of the `flags`, whether any process has set it. All get the same answer.
+
+        Several processes get the answer to their call before this one, so that none waits for its device.
+        """
+        if self.count == 1:
+            return flags
+        earlier = self._votes
+        self._votes = LaterRead(self.sum(send(torch.tensor(flags, dtype=torch.float32), self.device)))
+        return [False] * len(flags) if earlier is None else earlier.tensor().bool().tolist()
 
 
 def _disconnect() -> None:

@@ -11,7 +11,9 @@ from minbert_hf.data.migrations import format_1_corpus
 from minbert_hf.data.sources import read_sources
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.hub.push import claim_repo, push, require_token
+from minbert_hf.model.devices import advising_on_memory
 from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.training import memory
 from minbert_hf.training.folder.continuing import continued, data_changes
 from minbert_hf.training.folder.migrations import format_1_data_changes, with_format_1_plan
 from minbert_hf.training.folder.output import LOG_FOLDER, OutputFolder
@@ -23,13 +25,14 @@ from minbert_hf.training.processes import Processes
 logger = logging.getLogger(__name__)
 
 
-def train(recipe: Recipe, output_dir: str | Path, overwrite: bool = False) -> RunRecord:
+def train(recipe: Recipe, output_dir: str | Path, overwrite: bool = False, device: str | None = None) -> RunRecord:
     """Train a recipe, or continue the run of it that a folder holds.
 
     Args:
         recipe: What to train.
         output_dir: The run's folder, which becomes the model.
         overwrite: Start anew. A model that the folder holds stays until the new run has finished.
+        device: Such as `cpu` or `cuda:1`. By default it is the GPU, if there is one.
 
     Returns:
         The run's record, with the dev scores of each task under `results`.
@@ -37,7 +40,7 @@ def train(recipe: Recipe, output_dir: str | Path, overwrite: bool = False) -> Ru
     recipe = recipe.validated()
     check_license(recipe.license)
     output = OutputFolder(Path(output_dir).expanduser(), overwrite)
-    with Processes(recipe.trackers, output.path / LOG_FOLDER) as processes:
+    with Processes(recipe.trackers, output.path / LOG_FOLDER, device) as processes:
         try:
             with quiet_transformers():
                 prepared = processes.on_main(lambda: _prepare_and_lock(recipe, output, processes))
@@ -50,6 +53,7 @@ def train(recipe: Recipe, output_dir: str | Path, overwrite: bool = False) -> Ru
     return record
 
 
+@advising_on_memory(memory.ADVICE)
 def _prepare_and_lock(recipe: Recipe, output: OutputFolder, processes: Processes) -> Prepared:
     """Prepare the run, and lock its folder. Nothing is written there until all checks have passed.
 
@@ -100,6 +104,7 @@ def _restated(finished: RunRecord, recipe: Recipe, output: OutputFolder) -> RunR
     return record
 
 
+@advising_on_memory(memory.ADVICE)
 def _train(prepared: Prepared, recipe: Recipe, output: OutputFolder, processes: Processes) -> RunRecord:
     loop = Loop(prepared, recipe, output.folder, processes)
     with output.noting_logs(prepared.record) if processes.is_main else nullcontext():

@@ -8,7 +8,6 @@ one process, also for a loss that compares rows with each other.
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from minbert_hf.training.processes import Processes
@@ -19,13 +18,13 @@ class Shard:
     """One process's part of a batch. With a single process it is the whole batch."""
 
     all_rows: np.ndarray  # the whole batch, as indices into its stream
-    owned: np.ndarray  # this process's part, as positions in `all_rows`
+    owned: Tensor  # this process's part, as positions in `all_rows`
     processes: Processes
 
     @property
     def positions(self) -> np.ndarray:
         """What to compute. With no row of its own, a process computes one and ignores it, to have the same graph."""
-        return self.owned if len(self.owned) else np.zeros(1, int)
+        return self.owned.numpy() if len(self.owned) else np.zeros(1, int)
 
     @property
     def rows(self) -> np.ndarray:
@@ -37,8 +36,8 @@ class Shard:
         outputs = outputs.float()
         if self.processes.count == 1:
             return outputs
-        owned = torch.as_tensor(self.owned, device=outputs.device)
-        own = outputs.new_zeros(len(self.all_rows), *outputs.shape[1:]).index_copy(0, owned, outputs[: len(owned)])
+        zeros = outputs.new_zeros(len(self.all_rows), *outputs.shape[1:])
+        own = zeros.index_copy(0, self.owned, outputs[: len(self.owned)])
         # An all-gather, as the sum of tensors that are zero outside their own rows. Only `own` keeps its gradient.
         others = self.processes.sum(own.detach()) - own.detach()
         return own + others

@@ -2,6 +2,9 @@
 
 Gradients are summed over processes here, and not by DDP, which can neither follow heads that change from step to step
 nor give each task's own gradient.
+
+The host never waits for the step that it is queueing. It sends all indices and targets in one copy, and reads the
+losses one step late. So it plans each step while a GPU still computes the one before.
 """
 
 import math
@@ -15,15 +18,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from minbert_hf.model.devices import LaterRead, send
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training.cached_encoder import CachedEncoder
-from minbert_hf.training.encoding import encode_frozen, encode_together
+from minbert_hf.training.encoding import Pass, PassEncoder
+from minbert_hf.training.memory import tokens_at_once
 from minbert_hf.training.objectives.base import Request
 from minbert_hf.training.optimizer import build_optimizer, follow_schedule
 from minbert_hf.training.pcgrad import GradientSurgery
 from minbert_hf.training.plan import Batch
-from minbert_hf.training.precision import autocast, choose_dtype
+from minbert_hf.training.precision import autocast, choose_dtype, common_dtype
 from minbert_hf.training.preparation.prepare import Prepared
 from minbert_hf.training.preparation.streams import Loss, LossStream
 from minbert_hf.training.processes import Processes
@@ -31,6 +36,7 @@ from minbert_hf.training.shards import Shard, assign_to_ranks
 from minbert_hf.training.state import State
 
 LossBatch = Batch[LossStream]
+Losses = list[tuple[Loss, int]]  # those of one pass, each with its number of rows
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,15 @@ class _Step:
     tokens: int = 0
 
 
+@dataclass(frozen=True)
+class _Unchecked:
+    """A step whose losses have not been read."""
+
+    number: int  # counted from 1
+    step: _Step
+    values: LaterRead  # of its terms, and then the norm of its gradient
+
+
 class Stepper:
     """Makes the steps of a `prepared` run of a `recipe`, in each of the `processes`."""
 
@@ -66,12 +81,15 @@ class Stepper:
         self.cached_encoder = None
         if prepared.vector_cache is not None:
             self.cached_encoder = CachedEncoder(self.model, prepared.vector_cache)
+        limit = tokens_at_once(recipe, self.model.config, self.model.num_parameters(), processes.device)
+        self.encoder = PassEncoder(self.model.bert, self.cached_encoder, limit)
         is_frozen = self.cached_encoder is not None
         self.optimizer = build_optimizer(self.network, self.model, recipe, len(self.plan), is_frozen)
-        self.dtype = choose_dtype(recipe.precision, processes.device)
+        self.dtype = common_dtype(processes.gather(choose_dtype(recipe.precision, processes.device)))
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.dtype == torch.float16)
         rows = rows_by_loss(Batch(stream, np.arange(len(stream.lengths))) for stream in self.plan.streams)
         self.task_rows = Counter({name: rows[name] for name in recipe.tasks})  # how many training rows each has
+        self._unchecked: _Unchecked | None = None
 
         if recipe.activation_checkpointing:
             self._enable_activation_checkpointing()
@@ -79,32 +97,50 @@ class Stepper:
             self.model.bert.encoder.compile_blocks()
 
     def __call__(self, state: State) -> None:
-        """Make the step that `state` has reached, and advance `state`."""
+        """Make the step that `state` has reached, and advance `state`. Call `settle` before anything is saved."""
         passes = self.plan.step(state.step)
         step = self._begin(state, passes)
         if self.recipe.optimizer.pcgrad and len(step.rows) > 1 and self.cached_encoder is None:
             self._backward_with_surgery(passes, step)
         else:
-            for batches in passes:
-                self._backward(list(self._forward(batches, step).values()))
+            for losses, planned in self._on_device(passes, step):
+                self._backward(list(self._forward(losses, planned, step).values()))
             self.processes.sum_in_place(self._gradients())
         self._update(step)
+
+    def settle(self) -> None:
+        """Wait for the last step, raise if it was broken, and add its losses to the state."""
+        unchecked, self._unchecked = self._unchecked, None
+        if unchecked is None:
+            return
+        terms = unchecked.step.terms
+        *values, norm = unchecked.values.tensor().tolist()
+        if broken := [term for term, value in zip(terms, values, strict=True) if not math.isfinite(value)]:
+            raise _not_finite("loss", broken, unchecked.number)
+        if not math.isfinite(norm) and not self.scaler.is_enabled():  # the scaler expects it, and skips the step
+            raise _not_finite("gradient", terms, unchecked.number)
+        for term, value in zip(terms, values, strict=True):
+            unchecked.step.state.recent.add(term.loss.name, value, term.rows)
 
     def _begin(self, state: State, passes: list[list[LossBatch]]) -> _Step:
         # The seeds follow from the step's number, so a checkpoint needs no random state. Dropout's differs by process.
         seed = [self.recipe.seed, state.step]
         own_seed = np.random.SeedSequence([*seed, 1 + self.processes.rank])
-        torch.manual_seed(int(own_seed.generate_state(1)[0]))
+        _seed(self.parameters[0].device, int(own_seed.generate_state(1)[0]))
         # Scoring puts only the model into evaluation mode, and not the network around it.
         if not self.network.training or not self.model.training:
             self.network.train()
         follow_schedule(self.optimizer, state.step, self.recipe.optimizer)
         return _Step(state, np.random.default_rng(seed), rows_by_loss(chain.from_iterable(passes)))
 
-    def _forward(self, batches: list[LossBatch], step: _Step) -> dict[str, Tensor]:
-        """One pass through the encoder. Returns what each loss adds to the step's total, by its name."""
+    def _on_device(self, passes: list[list[LossBatch]], step: _Step) -> list[tuple[Losses, Pass]]:
+        with autocast(self.processes.device, self.dtype):
+            losses, planned = zip(*(self._plan(batches, step) for batches in passes), strict=True)
+        return list(zip(losses, send(planned, self.processes.device), strict=True))
+
+    def _plan(self, batches: list[LossBatch], step: _Step) -> tuple[Losses, Pass]:
         loads = np.zeros(self.processes.count)
-        losses = []  # each with its number of rows
+        losses = []
         groups = []
         for batch in batches:
             own = [(loss, loss.objective.rows_with_loss(batch.rows)) for loss in batch.stream.losses]
@@ -112,10 +148,13 @@ class Stepper:
             losses += own
             groups.append(self._requests(batch, [loss for loss, _ in own], loads, step.random))
             step.tokens += int(batch.stream.lengths[batch.rows].sum())
+        return losses, self.encoder.plan(groups)
 
+    def _forward(self, losses: Losses, planned: Pass, step: _Step) -> dict[str, Tensor]:
+        """One pass through the encoder. Returns what each loss adds to the step's total, by its name."""
         with autocast(self.processes.device, self.dtype):
-            outputs = zip(chain.from_iterable(groups), self._encode(groups), strict=True)
-            values = [request.loss(vectors) for request, vectors in outputs]
+            outputs = zip(losses, self.encoder.run(planned), planned.requests, strict=True)
+            values = [loss.objective.loss(self.model, vectors, request) for (loss, _), vectors, request in outputs]
 
         weighted: dict[str, Tensor] = {}
         for (loss, rows), value in zip(losses, values, strict=True):
@@ -133,15 +172,10 @@ class Stepper:
     ) -> list[Request]:
         """What each of the `losses` wants encoded of this process's part of a `batch`."""
         ranks = assign_to_ranks(batch.stream.lengths[batch.rows], loads)
-        shard = Shard(batch.rows, np.flatnonzero(ranks == self.processes.rank), self.processes)
+        shard = Shard(batch.rows, torch.as_tensor(np.flatnonzero(ranks == self.processes.rank)), self.processes)
         # All get the same random numbers, so that those which swap pairs show a pair in the same order.
         generators = [*(deepcopy(random) for _ in losses[1:]), random]
         return [loss.objective.request(self.model, shard, own) for loss, own in zip(losses, generators, strict=True)]
-
-    def _encode(self, groups: list[list[Request]]) -> list[Tensor]:
-        if self.cached_encoder is None:
-            return encode_together(self.model.bert, groups)
-        return encode_frozen(self.cached_encoder, groups)
 
     def _weight(self, term: Term, step: _Step) -> float:
         """The factor of a `term` in the step's total, by the recipe's `loss_weights`.
@@ -162,28 +196,24 @@ class Stepper:
         """PCGrad needs each loss's own gradient of the encoder, so only losses on one batch share a forward pass."""
         surgery = GradientSurgery(self.model.bert, len(step.rows))
         index_of = {name: index for index, name in enumerate(step.rows)}
-        for names in dict.fromkeys(batch.stream.loss_names for batch in chain.from_iterable(passes)):
-            for batches in passes:
-                own = [batch for batch in batches if batch.stream.loss_names == names]
-                for name, loss in (self._forward(own, step) if own else {}).items():
-                    self._backward([loss], keep_graph=len(names) > 1)
-                    surgery.take_gradient(index_of[name])
+        kinds = dict.fromkeys(batch.stream.loss_names for batch in chain.from_iterable(passes))
+        apart = [[one for one in batches if one.stream.loss_names == names] for names in kinds for batches in passes]
+        for losses, planned in self._on_device(list(filter(None, apart)), step):
+            weighted = self._forward(losses, planned, step)
+            for name, loss in weighted.items():
+                self._backward([loss], keep_graph=len(weighted) > 1)
+                surgery.take_gradient(index_of[name])
         self.processes.sum_in_place(self._gradients())  # those of the heads
         surgery.put_combined_gradient(self.processes, step.random)
 
     def _update(self, step: _Step) -> None:
-        """Check and clip the gradient, change the weights, and count what was done."""
+        """Clip the gradient, change the weights, count what was done, and check the step before."""
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm(self._gradients())
-        # All values are read from the device at once.
-        *values, norm_value = torch.stack([*(term.value for term in step.terms), norm]).tolist()
-        if broken := [term for term, value in zip(step.terms, values, strict=True) if not math.isfinite(value)]:
-            raise _not_finite("loss", broken, step.state)
-        if not math.isfinite(norm_value) and not self.scaler.is_enabled():  # the scaler expects it, and skips the step
-            raise _not_finite("gradient", step.terms, step.state)
+        values = LaterRead(torch.stack([*(term.value for term in step.terms), norm]))
 
         clip_norm = self.recipe.optimizer.clip_norm
-        if clip_norm and norm_value > clip_norm:
+        if clip_norm and (not norm.is_cpu or norm > clip_norm):  # a GPU multiplies by 1 sooner than it can be asked
             nn.utils.clip_grads_with_norm_(self.parameters, clip_norm, norm)
 
         self.scaler.step(self.optimizer)
@@ -192,8 +222,8 @@ class Stepper:
 
         step.state.step += 1
         step.state.tokens += step.tokens
-        for term, value in zip(step.terms, values, strict=True):
-            step.state.recent.add(term.loss.name, value, term.rows)
+        self.settle()
+        self._unchecked = _Unchecked(step.state.step, step, values)
 
     def _gradients(self) -> list[Tensor]:
         return [parameter.grad for parameter in self.parameters if parameter.grad is not None]
@@ -215,9 +245,16 @@ def rows_by_loss(batches: Iterable[LossBatch]) -> Counter[str]:
     return +rows
 
 
-def _not_finite(what: str, terms: Sequence[Term], state: State) -> MinBertError:
+def _seed(device: torch.device, seed: int) -> None:
+    if device.type == "cuda":  # `manual_seed` would go through every kind of device, which shows in a short step
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    else:
+        torch.manual_seed(seed)
+
+
+def _not_finite(what: str, terms: Sequence[Term], number: int) -> MinBertError:
     names = dict.fromkeys(term.loss.name for term in terms)
     return MinBertError(
-        f"The {what} of {', '.join(names)} is not finite at step {state.step + 1}. Nothing of this step was saved. "
+        f"The {what} of {', '.join(names)} is not finite at step {number}. Nothing of this step was saved. "
         "Try a lower `optimizer.lr`, or precision=fp32."
     )

@@ -11,7 +11,7 @@ from support.steps import (
     stream,
 )
 
-from minbert_hf.training.objectives.ranking import ranking_loss
+from minbert_hf.training.objectives.ranking import Ranking
 
 
 def test_multiple_negatives_ranking_encodes_the_batch_once(setup, stock):
@@ -32,4 +32,5 @@ def test_repeated_texts_are_not_negatives():
     pairs = np.array([[0, 1], [2, 1], [3, 0], [4, 5]])  # row 0 shares a text with rows 1 and 2
     rivals = [[0, 3], [1, 2, 3], [1, 2, 3], [0, 1, 2, 3]]
     expected = sum(scores[row, columns].exp().sum().log() - scores[row, row] for row, columns in enumerate(rivals)) / 4
-    assert ranking_loss(scores, pairs).item() == approx(expected)
+    ranking = Ranking(None, pairs, None)
+    assert ranking.batch_loss(scores, torch.as_tensor(ranking.masked(np.arange(4)))).item() == approx(expected)

@@ -39,7 +39,7 @@ def test_swapped_pairs_come_in_either_order_and_alike_in_every_process(setup):
     orders = [stepper.tokenizer(list(a), list(b)).input_ids for a, b in [(firsts, seconds), (seconds, firsts)]]
 
     def drawn(owned, seed):
-        shard, random = Shard(ROWS, owned, stepper.processes), np.random.default_rng(seed)
+        shard, random = Shard(ROWS, torch.as_tensor(owned), stepper.processes), np.random.default_rng(seed)
         return [ids.tolist() for ids in stream(stepper, "similarity.train").request(stepper.model, shard, random).texts]
 
     draws = [drawn(ROWS, seed) for seed in range(12)]

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 # These do not change the model.
 FREE_FIELDS = {
     *("checkpoint", "trackers", "push", "license", "notes"),
-    *("activation_checkpointing", "compile", "data_dir", "encoding"),
+    *("tokens_at_once", "activation_checkpointing", "compile", "data_dir", "encoding"),
 }
 # These say where a source's rows are and how to read them. The rows themselves are compared.
 FREE_SOURCE_FIELDS = {"file", "sheet", "header", "encoding", "columns", "credit"}

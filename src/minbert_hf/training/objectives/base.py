@@ -1,7 +1,6 @@
 """What every objective is: some rows, and a way from a batch of them to a loss."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,11 +15,15 @@ from minbert_hf.training.shards import Shard
 
 @dataclass(frozen=True)
 class Request:
-    """Texts for the encoder, and what to make of its output. One pass serves the requests of several objectives."""
+    """Texts for the encoder, and all else that a loss needs. One pass serves the requests of several objectives.
+
+    It is made on the host. Its tensors are on the device when the loss gets it.
+    """
 
     texts: Sequences
     pooling: Pooling
-    loss: Callable[[Tensor], Tensor]  # from those vectors to the mean loss of the whole batch
+    shard: Shard
+    targets: dict[str, Tensor]
 
 
 class Objective(ABC):
@@ -45,6 +48,10 @@ class Objective(ABC):
             shard: The batch, and this process's part of it.
             random: Gives the same numbers in every process, so draw them for the whole batch.
         """
+
+    @abstractmethod
+    def loss(self, model: MinBertForMultitask, vectors: Tensor, request: Request) -> Tensor:
+        """The mean loss of the whole batch, from the `vectors` that the encoder of `model` gave for a `request`."""
 
     def rows_with_loss(self, rows: np.ndarray) -> int:
         """Over how many of a batch's `rows` the loss is a mean. Tasks that share rows need not each label them all."""

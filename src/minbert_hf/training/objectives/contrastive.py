@@ -27,22 +27,27 @@ class Contrastive(Objective):
     fewest_rows = 16
 
     @abstractmethod
-    def batch_loss(self, similarities: Tensor, rows: np.ndarray) -> Tensor:
-        """The loss of a batch of `rows`. `similarities` holds each one's first text against each one's second."""
+    def masked(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, rows) true for the comparisons within a batch of `rows` that the loss leaves out."""
+
+    @abstractmethod
+    def batch_loss(self, similarities: Tensor, masked: Tensor) -> Tensor:
+        """The loss of a batch. `similarities` holds each row's first text against each row's second."""
 
     @property
     def lengths(self) -> np.ndarray:
         return self.texts.lengths[self.pairs].sum(1)
 
     def request(self, model: MinBertForMultitask, shard: Shard, random: np.random.Generator) -> Request:
-        def loss(vectors: Tensor) -> Tensor:
-            by_pair = shard.gather(vectors.unflatten(0, (-1, 2)))  # (rows, 2, hidden)
-            first, second = F.normalize(by_pair, dim=2).unbind(1)
-            with torch.autocast(vectors.device.type, enabled=False):  # half precision cannot order close cosines
-                similarities = first @ second.T / self.spec.temperature
-            return self.batch_loss(similarities, shard.all_rows)
+        targets = {"masked": torch.as_tensor(self.masked(shard.all_rows))}
+        return Request(self.texts[self.pairs[shard.rows].ravel()], self.spec.pooling, shard, targets)
 
-        return Request(self.texts[self.pairs[shard.rows].ravel()], self.spec.pooling, loss)
+    def loss(self, model: MinBertForMultitask, vectors: Tensor, request: Request) -> Tensor:
+        by_pair = request.shard.gather(vectors.unflatten(0, (-1, 2)))  # (rows, 2, hidden)
+        first, second = F.normalize(by_pair, dim=2).unbind(1)
+        with torch.autocast(vectors.device.type, enabled=False):  # half precision cannot order close cosines
+            similarities = first @ second.T / self.spec.temperature
+        return self.batch_loss(similarities, request.targets["masked"])
 
 
 def require_variety(name: str, compared: np.ndarray) -> None:

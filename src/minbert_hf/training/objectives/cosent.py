@@ -18,11 +18,13 @@ class CoSENT(Contrastive):
 
     closeness: np.ndarray  # (rows,) by their labels
 
-    def batch_loss(self, similarities: Tensor, rows: np.ndarray) -> Tensor:
+    def masked(self, rows: np.ndarray) -> np.ndarray:
+        closeness = self.closeness[rows].astype(np.float32)  # equal labels from two scales differ in later digits
+        return closeness[:, None] >= closeness[None, :]
+
+    def batch_loss(self, similarities: Tensor, masked: Tensor) -> Tensor:
         own = similarities.diagonal()
-        closeness = similarities.new_tensor(self.closeness[rows])
-        excess = own[:, None] - own[None, :]
-        excess = excess.masked_fill(closeness[:, None] >= closeness[None, :], -torch.inf)
+        excess = (own[:, None] - own[None, :]).masked_fill(masked, -torch.inf)
         return F.pad(excess.flatten(), (1, 0)).logsumexp(0)  # log(1 + sum(exp(excess)))
 
 

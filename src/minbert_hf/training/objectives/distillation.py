@@ -22,9 +22,8 @@ class TeacherTargets:
     weight: float  # the teacher's share of the loss on a labelled row
     temperature: float
 
-    def losses(self, task: Task, logits: Tensor, indices: np.ndarray) -> Tensor:
-        """The loss of each row of the student's `logits` for a `task`, against the teacher's at `indices`."""
-        teacher = logits.new_tensor(self.logits[indices])
+    def losses(self, task: Task, logits: Tensor, teacher: Tensor) -> Tensor:
+        """The loss of each row of the student's `logits` for a `task`, against the same row of the `teacher`'s."""
         match task.output:
             case Classification() | Spans():
                 return self._divergence(logits, teacher)

@@ -56,16 +56,20 @@ class MaskedLanguageModel(Objective):
         lengths = batch.lengths[shard.positions]
         own = ranges(batch.starts[shard.positions], lengths)  # this process's tokens among the batch's
         chosen = np.flatnonzero(is_chosen[own])
-        true_ids = batch.ids[own][chosen]
-        text_of_chosen = np.repeat(np.arange(len(lengths)), lengths)[chosen]
+        targets = {
+            "chosen": torch.as_tensor(chosen),
+            "true_ids": torch.as_tensor(batch.ids[own][chosen], dtype=torch.long),
+            "text_of_chosen": torch.as_tensor(np.arange(len(lengths)).repeat(lengths)[chosen]),
+            "chosen_in_batch": torch.tensor(max(is_chosen.sum(), 1)),
+        }
+        return Request(Sequences(corrupted[own], lengths), "tokens", shard, targets)
 
-        def loss(hidden: Tensor) -> Tensor:
-            tokens, targets, texts = torch.as_tensor(np.stack([chosen, true_ids, text_of_chosen]), device=hidden.device)
-            token_losses = F.cross_entropy(self.head(hidden[tokens]).float(), targets, reduction="none")
-            text_losses = token_losses.new_zeros(len(lengths)).index_add(0, texts, token_losses)
-            return shard.gather(text_losses).sum() / max(is_chosen.sum(), 1)
-
-        return Request(Sequences(corrupted[own], lengths), "tokens", loss)
+    def loss(self, model: MinBertForMultitask, vectors: Tensor, request: Request) -> Tensor:
+        targets = request.targets
+        logits = self.head(vectors.index_select(0, targets["chosen"])).float()
+        token_losses = F.cross_entropy(logits, targets["true_ids"], reduction="none")
+        text_losses = token_losses.new_zeros(len(request.texts)).index_add(0, targets["text_of_chosen"], token_losses)
+        return request.shard.gather(text_losses).sum() / targets["chosen_in_batch"]
 
 
 def build_masked_lm(name: str, spec: ObjectiveRecipe, materials: Materials) -> MaskedLanguageModel:

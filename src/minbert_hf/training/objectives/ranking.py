@@ -15,17 +15,16 @@ MATCHING = 0.8  # the closeness from which a pair is a match: the second of two 
 class Ranking(Contrastive):
     """Its rows are matching pairs."""
 
-    def batch_loss(self, similarities: Tensor, rows: np.ndarray) -> Tensor:
-        return ranking_loss(similarities, self.pairs[rows])
+    def masked(self, rows: np.ndarray) -> np.ndarray:
+        """A row that shares a text with this one holds a match for it, not a negative."""
+        pairs = self.pairs[rows]
+        shares_a_text = (pairs[:, None, :, None] == pairs[None, :, None, :]).any((2, 3))
+        np.fill_diagonal(shares_a_text, False)
+        return shares_a_text
 
-
-def ranking_loss(similarities: Tensor, pairs: np.ndarray) -> Tensor:
-    """Cross-entropy over the (rows, rows) `similarities`. `pairs` has a number for each of a row's two texts."""
-    # A row that shares a text with this one holds a match for it, not a negative.
-    shares_a_text = (pairs[:, None, :, None] == pairs[None, :, None, :]).any((2, 3))
-    np.fill_diagonal(shares_a_text, False)
-    logits = similarities.masked_fill(torch.as_tensor(shares_a_text, device=similarities.device), -torch.inf)
-    return F.cross_entropy(logits, torch.arange(len(pairs), device=logits.device))
+    def batch_loss(self, similarities: Tensor, masked: Tensor) -> Tensor:
+        logits = similarities.masked_fill(masked, -torch.inf)
+        return F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
 
 
 def build_ranking(name: str, spec: ObjectiveRecipe, materials: Materials) -> Ranking:

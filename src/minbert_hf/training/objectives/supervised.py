@@ -47,12 +47,17 @@ class Supervised(Objective):
         return int(self.has_target[rows].sum())
 
     def request(self, model: MinBertForMultitask, shard: Shard, random: np.random.Generator) -> Request:
-        def loss(vectors: Tensor) -> Tensor:
-            losses = shard.gather(self._row_losses(model.head(self.task)(vectors), shard.rows))
-            return losses[np.flatnonzero(self.has_target[shard.all_rows])].mean()
-
         texts = encoder_inputs(self.task, self._rows(shard, random), model.config)
-        return Request(texts, self.task.pooling, loss)
+        arrays = self._targets(shard.rows) | {"labelled_rows": np.flatnonzero(self.has_target[shard.all_rows])}
+        return Request(texts, self.task.pooling, shard, {name: torch.as_tensor(one) for name, one in arrays.items()})
+
+    def loss(self, model: MinBertForMultitask, vectors: Tensor, request: Request) -> Tensor:
+        targets = request.targets
+        losses = self._losses(model.head(self.task)(vectors), targets)
+        if self.task.reads_tokens:
+            of_words = losses.index_select(0, targets["words"])
+            losses = losses.new_zeros(len(request.texts)).index_add(0, targets["row_of_word"], of_words)
+        return request.shard.gather(losses).index_select(0, targets["labelled_rows"]).mean()
 
     def start_head(self, model: MinBertForMultitask) -> None:
         """Set the bias of a new head in `model` from the frequencies of the labels."""
@@ -69,39 +74,44 @@ class Supervised(Objective):
         both_orders = Sequences.concatenate([rows, self.swapped[shard.rows]])
         return both_orders[np.arange(len(rows)) + is_swapped * len(rows)]
 
-    def _row_losses(self, logits: Tensor, rows: np.ndarray) -> Tensor:
-        if not self.task.reads_tokens:
-            return self._losses(logits, rows)
-        token_losses = self._losses(logits, self.tokens.token_indices(rows))
-        lengths = self.tokens.lengths[rows]
-        words = ranges(lengths.cumsum() - lengths + 1, lengths - 2)  # all but [CLS] and [SEP]
-        owners = torch.as_tensor(np.arange(len(rows)).repeat(lengths - 2), device=logits.device)
-        return token_losses.new_zeros(len(rows)).index_add(0, owners, token_losses[words])
+    def _targets(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        targets = {}
+        indices = rows
+        if self.task.reads_tokens:
+            indices = self.tokens.token_indices(rows)
+            lengths = self.tokens.lengths[rows]
+            targets["words"] = ranges(lengths.cumsum() - lengths + 1, lengths - 2)  # all but [CLS] and [SEP]
+            targets["row_of_word"] = np.arange(len(rows)).repeat(lengths - 2)
+        if self.teacher is not None:
+            targets["teacher"] = self.teacher.logits[indices].astype(np.float32)
+        if self.labels is None:
+            return targets
+        labels = self.labels[indices]
+        if self.class_sets is not None:
+            return targets | {"is_right": self.class_sets[labels.astype(int)]}
+        if self.class_weights is not None:
+            targets["weights"] = self.class_weights[labels.astype(int)].astype(np.float32)
+        if self.ordinal_smoothing:
+            labels = _ordinal_targets(labels, self.task.output.size, self.ordinal_smoothing)
+        return targets | {"labels": labels.astype(np.float32)}
 
-    def _losses(self, logits: Tensor, indices: np.ndarray) -> Tensor:
-        """One for each row of `logits`, whose targets are at `indices`."""
+    def _losses(self, logits: Tensor, targets: dict[str, Tensor]) -> Tensor:
+        """One for each row of `logits`."""
         if self.teacher is None:
-            return self._label_losses(logits, indices)
-        taught = self.teacher.losses(self.task, logits, indices)
+            return self._label_losses(logits, targets)
+        taught = self.teacher.losses(self.task, logits, targets["teacher"])
         if self.labels is None:
             return taught
-        return self.teacher.weight * taught + (1 - self.teacher.weight) * self._label_losses(logits, indices)
+        return self.teacher.weight * taught + (1 - self.teacher.weight) * self._label_losses(logits, targets)
 
-    def _label_losses(self, logits: Tensor, indices: np.ndarray) -> Tensor:
-        assert self.labels is not None
-        labels = self.labels[indices]
+    def _label_losses(self, logits: Tensor, targets: dict[str, Tensor]) -> Tensor:
         if self.class_sets is not None:  # any class of the set is right: the loss is on their total probability
-            is_right = torch.as_tensor(self.class_sets[labels.astype(int)], device=logits.device)
-            return -logits.log_softmax(1).masked_fill(~is_right, -torch.inf).logsumexp(1)
+            return -logits.log_softmax(1).masked_fill(~targets["is_right"], -torch.inf).logsumexp(1)
         if self.ordinal_smoothing:
-            targets = _ordinal_targets(labels, self.task.output.size, self.ordinal_smoothing)
-            losses = F.cross_entropy(logits, logits.new_tensor(targets), reduction="none")
+            losses = F.cross_entropy(logits, targets["labels"], reduction="none")
         else:
-            losses = self.task.output.loss(logits, logits.new_tensor(labels), reduction="none")
-            losses = losses.view(len(logits), -1).sum(1)
-        if self.class_weights is None:
-            return losses
-        return losses * logits.new_tensor(self.class_weights[labels.astype(int)])
+            losses = self.task.output.loss(logits, targets["labels"], reduction="none").view(len(logits), -1).sum(1)
+        return losses if self.class_weights is None else losses * targets["weights"]
 
 
 def build_supervised(part: TrainingSet, shared: SharedRows, materials: Materials) -> Supervised:
