@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Self
 
+from transformers import BertConfig, BertModel, BertTokenizer
+
 from minbert_hf import MinBertConfig, MinBertForMultitask, Task
 from minbert_hf.data.examples import RawExamples
 from minbert_hf.model.texts import Row
@@ -19,6 +21,7 @@ from minbert_hf.tables.files import open_table
 
 TASKS = [Task("pair", labels=["no", "yes"], pair=True), Task("text", labels=["no", "yes"])]
 LENGTHS = {"short": 0.0, "mixed": 0.1, "long": 1.0}  # the share of long texts
+LEARNT_VOCABULARY = 15_000
 TINY = {"num_hidden_layers": 1, "hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1}
 
 
@@ -74,4 +77,14 @@ def save_untrained(backbone: str, folder: Path, tiny: bool = False, tasks: list[
     tokenizer = load_tokenizer(backbone, config)
     model.config.sep_token_id = tokenizer.sep_token_id
     save_model(model, tokenizer, folder)
+    return folder
+
+
+def save_random_backbone(texts: Texts, folder: Path) -> Path:
+    """bert-base's sizes with random weights. Its vocabulary gives the `texts` about as many tokens."""
+    config = BertConfig()
+    corpus = [*texts.short, *texts.long, *(text for pair in texts.pairs for text in pair)]
+    tokenizer = BertTokenizer(model_max_length=config.max_position_embeddings)
+    tokenizer.train_new_from_iterator(corpus, LEARNT_VOCABULARY, show_progress=False).save_pretrained(folder)
+    BertModel(config).save_pretrained(folder)
     return folder

@@ -17,7 +17,7 @@ import torch
 import training
 import width
 from harness import Setting, apart, compare, ratios
-from inputs import Texts, rows_of, save_untrained
+from inputs import Texts, rows_of, save_random_backbone, save_untrained
 from typer import Option
 
 from minbert_hf import MinBertError, export
@@ -69,11 +69,8 @@ class Benchmarks:
         setting, device = self.setting, self.setting.device
         match part:
             case "training":
-                precisions = dict.fromkeys([training.default_precision(device), *(["fp32"] if device == "cpu" else [])])
-                comparisons = {f"training, {one}": training.implementations(one, device) for one in precisions}
-                return "\n\n".join(
-                    ratios(title, compare(one, setting, self.rounds)) for title, one in comparisons.items()
-                )
+                comparisons = training.comparisons(device).items()
+                return "\n\n".join(ratios(title, compare(one, setting, self.rounds)) for title, one in comparisons)
             case "one-pass":
                 return self.measure_one_pass()
             case "tables":
@@ -118,6 +115,9 @@ def run(
     small_backbone: Annotated[
         str, Option(help="For `small` and the other parts.")
     ] = "sentence-transformers/all-MiniLM-L6-v2",
+    random_weights: Annotated[
+        bool, Option("--random-weights", help="Time a model of bert-base's size that needs no download.")
+    ] = False,
     rows: Annotated[int | None, Option(min=64, help="Pairs in a round. [default: 256; on cuda, all]")] = None,
     many: Annotated[int, Option(min=100, help="Rows of the large inputs.")] = 100_000,
     rounds: Annotated[int, Option(min=1)] = 3,
@@ -131,13 +131,15 @@ def run(
     parts, texts = only or (PARTS if device == "cpu" else GPU_PARTS), Texts.read(data_dir)
     if tables_dir is None and data_dir and (data_dir / "tasks").is_dir():
         tables_dir = data_dir / "tasks"
-    pool = texts.pairs[:POOL]
+    pool = texts.pairs if device == "cuda" else texts.pairs[:POOL]
     if rows and len(pool) < rows:
         raise MinBertError(f"--rows is {rows}, but there are {len(pool)} different pairs to draw from.")
     print(f"{torch.cuda.get_device_name() if device == 'cuda' else 'CPU'}, {torch.get_num_threads()} threads")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["HF_ASSETS_CACHE"] = f"{folder}/cache"  # the processes that this one starts find nothing prepared
         setting = Setting(Path(folder), pool, rows or (256 if device == "cpu" else len(pool)), device)
+        if random_weights:
+            backbone = small_backbone = str(apart(save_random_backbone, texts, Path(folder, "backbone")))
         if comparisons := set(parts) & set(COMPARISONS):
             apart(save_forms, backbone, small_backbone, setting, comparisons)
         benchmarks = Benchmarks(setting, texts, small_backbone, data_dir, rounds, many, tables_dir, runs_dir)

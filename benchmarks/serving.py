@@ -13,24 +13,32 @@ Serve = Callable[[list], object]
 Load = Callable[[Setting, bool], Serve]  # the second argument says whether it gets pairs to classify, or texts to embed
 
 ROWS_ONE_AT_A_TIME = 24
+LARGE_BATCH = 512  # for a GPU
 
 
-def ours(setting: Setting, pairs: bool, form: str) -> Serve:
-    predictor = Predictor.from_pretrained(setting.folder / form, setting.device)
+def ours(setting: Setting, pairs: bool, form: str, dtype: str | None = None) -> Serve:
+    predictor = Predictor.from_pretrained(setting.folder / form, setting.device, dtype=dtype)
     return partial(predictor.predict, "pair") if pairs else predictor.embed
 
 
 def stock_pipeline(setting: Setting, pairs: bool) -> Serve:
-    pipe = pipeline("text-classification", model=str(setting.stock), device=setting.device)
+    pipe = pipeline("text-classification", model=str(setting.stock), device=setting.device, dtype=peer_dtype(setting))
     return lambda rows: pipe([{"text": a, "text_pair": b} for a, b in rows], batch_size=32, truncation=True)
 
 
-def sentence_transformers(setting: Setting, pairs: bool) -> Serve:
+def sentence_transformers(setting: Setting, pairs: bool, batch_size: int = 32) -> Serve:
     from sentence_transformers import CrossEncoder, SentenceTransformer
 
+    options = {"device": setting.device, "model_kwargs": {"dtype": peer_dtype(setting)}}
     if pairs:
-        return CrossEncoder(str(setting.stock), device=setting.device).predict
-    return SentenceTransformer(str(setting.folder / "stock/embeddings"), device=setting.device).encode
+        return partial(CrossEncoder(str(setting.stock), **options).predict, batch_size=batch_size)
+    return partial(
+        SentenceTransformer(str(setting.folder / "stock/embeddings"), **options).encode, batch_size=batch_size
+    )
+
+
+def peer_dtype(setting: Setting) -> str:
+    return "float16" if setting.device == "cuda" else "float32"
 
 
 def serve(setting: Setting, load: Load, comparison: str) -> Work:
@@ -59,10 +67,16 @@ def loads_of(comparison: str, device: str) -> dict[str, Load]:
     loads: dict[str, Load] = {"minbert": partial(ours, form="model")}
     if device == "cpu":
         loads |= {"ONNX export, float32": partial(ours, form="onnx"), "minbert int8": partial(ours, form="int8")}
+    else:
+        loads["minbert, float16"] = partial(ours, form="model", dtype="float16")
     if comparison != "embeddings":
         loads["stock pipeline"] = stock_pipeline
     if comparison != "one-row":
         loads["sentence-transformers"] = sentence_transformers
+    if comparison != "one-row" and device == "cuda":
+        loads[f"sentence-transformers, batches of {LARGE_BATCH}"] = partial(
+            sentence_transformers, batch_size=LARGE_BATCH
+        )
     if device == "cpu" and comparison != "embeddings":
         loads |= int8_peers.installed()
     return loads

@@ -1,4 +1,4 @@
-"""Full fine-tuning in batches of 32: our step against `transformers.Trainer`, and against bare matrix products."""
+"""Full fine-tuning: our step against `transformers.Trainer`, and against bare matrix products."""
 
 from functools import partial
 from pathlib import Path
@@ -19,41 +19,43 @@ from minbert_hf.training.state import State
 from minbert_hf.training.step import Stepper
 
 BATCH = 32
+LARGE_BATCH = 256  # on a GPU
+GPU_STEPS = 100  # in a round
 TRAINED_SHARE = 3 / 8  # of the rows that a round of serving answers, so that both take about as long
 
 
 def steps_of(recipe: Recipe, steps: int, device: str) -> Work:
-    processes = Processes([], Path())
-    processes.device = torch.device(device)
+    processes = Processes([], Path(), device)
     step, state = Stepper(prepare(recipe, processes.device), recipe, processes), State()
 
     def work() -> int:
         before = state.tokens
         for _ in range(steps):
             step(state)
+        step.settle()
         return state.tokens - before
 
     return work
 
 
-def ours(setting: Setting, precision: str, compile: bool = False) -> Work:
+def ours(setting: Setting, precision: str, batch: int = BATCH, compile: bool = False) -> Work:
     rows = write_rows(setting.folder / f"rows-{precision}-{compile}.csv", setting.pairs)
     task, backbone = {"train": rows, "dev_fraction": 0.001}, str(setting.folder / "model")
-    options = {"freeze": "nothing", "batch_size": BATCH, "epochs": 100, "precision": precision, "compile": compile}
+    options = {"freeze": "nothing", "batch_size": batch, "epochs": 1000, "precision": precision, "compile": compile}
     return steps_of(Recipe(backbone=backbone, tasks={"pair": task}, **options), steps_in(setting), setting.device)
 
 
 def steps_in(setting: Setting) -> int:
-    return round(setting.rows * TRAINED_SHARE / BATCH)
+    return GPU_STEPS if setting.device == "cuda" else round(setting.rows * TRAINED_SHARE / BATCH)
 
 
-def stock_arguments(folder: Path, precision: str, device: str, **options: Any) -> TrainingArguments:
+def stock_arguments(folder: Path, precision: str, device: str, batch: int = BATCH, **options: Any) -> TrainingArguments:
     quiet = {"save_strategy": "no", "logging_strategy": "no", "report_to": [], "disable_tqdm": True}
     hardware = {"bf16": precision == "bf16", "use_cpu": device == "cpu"}
-    return TrainingArguments(folder / "trainer", per_device_train_batch_size=BATCH, **quiet, **hardware, **options)
+    return TrainingArguments(folder / "trainer", per_device_train_batch_size=batch, **quiet, **hardware, **options)
 
 
-def trainer(setting: Setting, precision: str, grouped: bool) -> Work:
+def trainer(setting: Setting, precision: str, grouped: bool, batch: int = BATCH) -> Work:
     """A round is a few batches, spread evenly over the order in which the Trainer would go through all pairs."""
     tokenizer = AutoTokenizer.from_pretrained(setting.stock)
     model = AutoModelForSequenceClassification.from_pretrained(setting.stock)
@@ -63,12 +65,12 @@ def trainer(setting: Setting, precision: str, grouped: bool) -> Work:
     lengths, random = [len(row["input_ids"]) for row in rows], torch.Generator().manual_seed(0)
     order = torch.randperm(len(rows), generator=random).tolist()
     if grouped:
-        order = get_length_grouped_indices(lengths, BATCH, mega_batch_mult=50, generator=random)
-    steps, batches = steps_in(setting), len(rows) // BATCH
-    starts = [BATCH * int((step + 0.5) * batches / steps) for step in range(steps)]
-    chosen = [row for start in starts for row in order[start : start + BATCH]]
+        order = get_length_grouped_indices(lengths, batch, mega_batch_mult=50, generator=random)
+    steps, batches = steps_in(setting), len(rows) // batch
+    starts = [batch * int((step + 0.5) * batches / steps) for step in range(steps)]
+    chosen = [row for start in starts for row in order[start : start + batch]]
     options = {"num_train_epochs": 1, "train_sampling_strategy": "sequential", "lr_scheduler_type": "constant"}
-    arguments = stock_arguments(setting.folder, precision, setting.device, **options)
+    arguments = stock_arguments(setting.folder, precision, setting.device, batch, **options)
     optimizer = torch.optim.AdamW(model.to(setting.device).parameters(), lr=5e-5, fused=True)
     dataset = [rows[row] for row in chosen]
     stock = Trainer(model, arguments, train_dataset=dataset, processing_class=tokenizer, optimizers=(optimizer, None))
@@ -100,12 +102,20 @@ def default_precision(device: str) -> str:
     return "bf16" if choose_dtype("auto", torch.device(device)) == torch.bfloat16 else "fp32"
 
 
-def implementations(precision: str, device: str) -> dict[str, Implementation]:
-    compiled = {"minbert, compiled": partial(ours, precision=precision, compile=True)} if device == "cuda" else {}
+def comparisons(device: str) -> dict[str, dict[str, Implementation]]:
+    """By title. A GPU has two batch sizes, and a CPU up to two precisions."""
+    best = default_precision(device)
+    if device == "cuda":
+        return {f"training, {best}, batches of {size}": implementations(best, size) for size in (BATCH, LARGE_BATCH)}
+    return {f"training, {precision}": implementations(precision) for precision in dict.fromkeys([best, "fp32"])}
+
+
+def implementations(precision: str, batch: int = BATCH) -> dict[str, Implementation]:
+    compiled = partial(ours, precision=precision, batch=batch, compile=True)
     return {
-        "minbert": partial(ours, precision=precision),
-        **compiled,
-        "Trainer, default batching": partial(trainer, precision=precision, grouped=False),
-        "Trainer, grouped by length": partial(trainer, precision=precision, grouped=True),
+        "minbert": partial(ours, precision=precision, batch=batch),
+        **({"minbert, compiled": compiled} if batch == LARGE_BATCH else {}),
+        "Trainer, default batching": partial(trainer, precision=precision, batch=batch, grouped=False),
+        "Trainer, grouped by length": partial(trainer, precision=precision, batch=batch, grouped=True),
         "hardware limit: matrix products alone": partial(hardware_limit, precision=precision),
     }

@@ -32,7 +32,7 @@ def test_peers_get_the_same_tokens_and_weights(benchmarks, backbones, tmp_path, 
     pairs = benchmarks.inputs.rows_of(tiny.write_csv(tmp_path / "pairs.csv", tiny.corpus(200, seed=0)["similarity"]))
     setting = benchmarks.harness.Setting(tmp_path, pairs, 64, "cpu")
     benchmarks.run.save_forms(str(backbones["bert"]), str(backbones["bert"]), setting, set(benchmarks.run.COMPARISONS))
-    own, *trainers, _ = (start(setting)() for start in benchmarks.training.implementations("fp32", "cpu").values())
+    own, *trainers, _ = (start(setting)() for start in benchmarks.training.implementations("fp32").values())
     assert trainers == pytest.approx([own, own], rel=0.15)
     for comparison in benchmarks.run.COMPARISONS[1:]:
         assert len({start(setting)() for start in benchmarks.serving.implementations(comparison, "cpu").values()}) == 1
