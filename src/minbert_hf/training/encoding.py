@@ -60,8 +60,10 @@ class PassEncoder:
             return Pass(requests, [*readings], parts)
 
         for_tokens = [[request for request in group if request.pooling == "tokens"] for group in groups]
-        with self.frozen.without_noise():
-            readings, parts = self._pack(for_tokens) if any(for_tokens) else ([], [])
+        readings, parts = [], []
+        if any(for_tokens):
+            with self.frozen.without_noise():
+                readings, parts = self._pack(for_tokens)
         answers: list[Reading | Tensor] = []
         for request in requests:
             if request.pooling == "tokens":
@@ -73,8 +75,10 @@ class PassEncoder:
     def run(self, planned: Pass) -> list[Tensor]:
         """For each request of a pass that is on the device, its vectors: one for each text, or for each token."""
         poolings = list(dict.fromkeys(one.pooling for one in planned.answers if isinstance(one, Reading)))
-        with self.frozen.without_noise() if self.frozen else nullcontext():
-            pooled = dict(zip(poolings, self._encode(planned.parts, poolings), strict=True)) if poolings else {}
+        pooled = {}
+        if poolings:
+            with self.frozen.without_noise() if self.frozen else nullcontext():
+                pooled = dict(zip(poolings, self._encode(planned.parts, poolings), strict=True))
         return [
             pooled[answer.pooling].index_select(0, answer.rows) if isinstance(answer, Reading) else answer
             for answer in planned.answers
