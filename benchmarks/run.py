@@ -12,6 +12,7 @@ import one_pass
 import quality
 import scale
 import serving
+import small_tables
 import table_quality
 import torch
 import training
@@ -26,7 +27,17 @@ from minbert_hf.model.errors import suggest
 
 POOL = 1600  # one of the Trainer's length-sorted groups
 COMPARISONS = ("training", "pairs", "embeddings", "one-row", "small")
-PARTS = (*COMPARISONS, "one-pass", "quality", "tables", "interfaces", "objectives", "start-up", "growth")
+PARTS = (
+    *COMPARISONS,
+    "one-pass",
+    "quality",
+    "tables",
+    "small-tables",
+    "interfaces",
+    "objectives",
+    "start-up",
+    "growth",
+)
 GPU_PARTS = COMPARISONS[:-1]
 
 app = new_app(__doc__)
@@ -78,6 +89,11 @@ class Benchmarks:
                     return "The comparison on public tables needs --tables-dir."
                 runs = self.runs_dir or setting.folder / "runs"
                 return table_quality.compare(self.small_backbone, self.tables_dir, runs, device)
+            case "small-tables":
+                if self.data_dir is None:
+                    return "The comparison on small tables needs --data-dir."
+                runs = (self.runs_dir or setting.folder) / part
+                return small_tables.compare(self.small_backbone, self.data_dir, runs, device, seeds=self.rounds)
             case "quality":
                 if self.data_dir is None:
                     return "Time to quality needs --data-dir."
@@ -106,7 +122,7 @@ class Benchmarks:
 def run(
     data_dir: Annotated[Path | None, Option(help="The CS224N files. By default, the quickstart sample.")] = None,
     tables_dir: Annotated[Path | None, Option(help="The public tables. [default: `tasks` in --data-dir]")] = None,
-    runs_dir: Annotated[Path | None, Option(help="Keeps the runs of `tables`, so that it can be continued.")] = None,
+    runs_dir: Annotated[Path | None, Option(help="Keeps the runs on tables, so that they can be continued.")] = None,
     only: Annotated[list[str] | None, Option(help=f"One of {', '.join(PARTS)}. May be repeated.")] = None,
     device: Annotated[Literal["cpu", "cuda"], Option(help="On cuda, only the comparisons run by default.")] = "cpu",
     backbone: Annotated[

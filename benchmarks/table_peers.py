@@ -94,10 +94,18 @@ def text_features(tokenizer: Any, rows: Rows, task: str, kind: str) -> tuple[Row
 
 
 def fine_tune(
-    backbone: str, files: tuple[Path, Path], task: str, kind: str, epochs: float, lr: float, output: Path, device: str
+    backbone: str,
+    files: tuple[Path, Path],
+    task: str,
+    kind: str,
+    epochs: float,
+    lr: float,
+    output: Path,
+    device: str,
+    seed: int = 0,
 ) -> float:
     """Train on the first of `files`, and save the logits and labels of the second as `output`. Returns the seconds."""
-    transformers.set_seed(0)
+    transformers.set_seed(seed)
     tokenizer = transformers.AutoTokenizer.from_pretrained(backbone)
     train, dev = map(read_rows, files)
     attention = {"attn_implementation": "eager" if device == "cpu" else "sdpa"}  # the faster one in training

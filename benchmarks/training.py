@@ -26,7 +26,7 @@ TRAINED_SHARE = 3 / 8  # of the rows that a round of serving answers, so that bo
 
 def steps_of(recipe: Recipe, steps: int, device: str) -> Work:
     processes = Processes([], Path(), device)
-    step, state = Stepper(prepare(recipe, processes.device), recipe, processes), State()
+    step, state = Stepper(prepare(recipe, processes.device), processes), State()
 
     def work() -> int:
         before = state.tokens
@@ -41,7 +41,14 @@ def steps_of(recipe: Recipe, steps: int, device: str) -> Work:
 def ours(setting: Setting, precision: str, batch: int = BATCH, compile: bool = False) -> Work:
     rows = write_rows(setting.folder / f"rows-{precision}-{compile}.csv", setting.pairs)
     task, backbone = {"train": rows, "dev_fraction": 0.001}, str(setting.folder / "model")
-    options = {"freeze": "nothing", "batch_size": batch, "epochs": 1000, "precision": precision, "compile": compile}
+    options = {
+        "defaults": "plain",
+        "freeze": "nothing",
+        "batch_size": batch,
+        "epochs": 1000,
+        "precision": precision,
+        "compile": compile,
+    }
     return steps_of(Recipe(backbone=backbone, tasks={"pair": task}, **options), steps_in(setting), setting.device)
 
 

@@ -215,7 +215,7 @@ def setup(recipe_file, tmp_path, monkeypatch):
     def build(*overrides):
         recipe, processes = minbert_hf.Recipe.load(recipe_file, ["dropout=0", *overrides]), Processes([], tmp_path)
         prepared = prepare(recipe, processes.device)
-        stepper = Stepper(prepared, recipe, processes)
+        stepper = Stepper(prepared, processes)
         stepper.tokenizer = prepared.tokenizer
         stepper.network.train()
         return stepper

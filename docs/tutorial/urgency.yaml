@@ -1,7 +1,4 @@
 backbone: runs/support
 train: tickets.jsonl
 tasks:
-  urgent:
-    pooling: mean
-    class_weights: balanced
-    metric: macro_f1
+  urgent: {metric: macro_f1}

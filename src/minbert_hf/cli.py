@@ -52,13 +52,11 @@ TRAIN_FLAGS = {
     '`device="cpu"`': "--device cpu",
     "`encoding`": "--encoding",
 }
-TABLE_FLAGS = {
-    "`columns.text`": "--text-column",
-    "`columns.text_pair`": "--pair-column",
+TEXT_FLAGS = {"`columns.text`": "--text-column", "`columns.text_pair`": "--pair-column", "`sheet`": "--sheet"}
+TABLE_FLAGS = TEXT_FLAGS | {
     "`columns.label`": "--label-column",
     "`columns.id`": "--id-column",
     "`encoding`": "--encoding",
-    "`sheet`": "--sheet",
     "`task`": "--task",
     "`header: false`": "--no-header",
     "`range`": "--range",
@@ -77,8 +75,17 @@ EXPORT_FLAGS = {
 @app.command()
 @reworded(TRAIN_FLAGS)
 def train(
-    recipe: Annotated[str, Argument(help="A built-in name (quickstart, base, roberta, small, course) or a YAML file.")],
+    recipe: Annotated[
+        str,
+        Argument(
+            help="A built-in name (quickstart, base, roberta, small, course) or a YAML file; with --task, a table."
+        ),
+    ],
     overrides: Annotated[list[str] | None, Argument(help="key=value, with dots: optimizer.lr=3e-5")] = None,
+    task: Annotated[list[str] | None, Option(help="A column of the table to learn. May be repeated.")] = None,
+    text_column: TextColumn = None,
+    pair_column: PairColumn = None,
+    sheet: Sheet = None,
     output: Annotated[
         Path | None, Option(help="The run's folder, which becomes the model. [default: runs/RECIPE]")
     ] = None,
@@ -87,17 +94,23 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run that the folder holds.")] = False,
     device: Device = None,
 ) -> None:
-    """Train a recipe. The same command continues a run that was stopped."""
+    """Train a recipe, or some columns of a table. The same command continues a run that was stopped."""
     output = output or Path("runs", Path(recipe).stem)
     overrides = overrides or []
     if encoding:
         overrides = [*overrides, f"encoding={encoding}"]
-    loaded = Recipe.load(recipe, overrides, data_dir)
+    if task:
+        loaded = Recipe.for_table(recipe, task, Columns(text=text_column, text_pair=pair_column), sheet, overrides)
+    elif text_column or pair_column or sheet or Path(recipe).suffix.lower() in TABLE_SUFFIXES:
+        raise MinBertError("To train on a table, name the column to learn: minbert train FILE --task COLUMN.")
+    else:
+        loaded = Recipe.load(recipe, overrides, data_dir)
     from minbert_hf.training.interruption import Interrupted
 
     target = loaded.push
     try:
-        with reworded(_retry_advice(output, target.repo, target.public, target.exports) if target else {}):
+        advice = _retry_advice(output, target.repo, target.public, target.exports) if target else {}
+        with reworded(advice), reworded(TEXT_FLAGS | {"`columns.label`": "--task"} if task else {}):
             record = minbert_hf.train(loaded, output, overwrite, device)
     except Interrupted as stop:
         logger.info(

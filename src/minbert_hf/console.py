@@ -83,7 +83,8 @@ def print_summaries(summaries: Mapping[str, Mapping[str, Any]]) -> None:
 
 
 def _summary_in_words(summary: Mapping[str, Any]) -> str:
-    scores = _listed({name: value for name, value in summary.items() if name not in ("seen", "unseen", "by_label")})
+    numbers = {name: value for name, value in summary.items() if name != "seen" and not isinstance(value, dict)}
+    scores = _listed(numbers, summary["intervals_95"])
     if "by_label" in summary:
         scores += "\n" + _table_by_label(summary["by_label"])
     if "seen" not in summary:
@@ -110,7 +111,9 @@ def print_outcome(record: "RunRecord", folder: Path) -> None:
     recipe = Recipe.from_record(record.recipe)
     print(f"\nDev scores (overall {record.overall:.3f})")
     for name, result in record.results.items():
-        print(f"  {name}: {_listed({'rows': result.rows, **result.metrics})}")
+        print(f"  {name}: {_listed({'rows': result.rows, **result.metrics}, {result.metric: result.interval})}")
+    if recipe.evaluation.folds:
+        print("  These come from folds that had fewer rows. The saved model learnt from all, and tends to do better.")
     for note in filter(None, [recipe.notes, caveat_for_run(predictor.config, recipe)]):
         print(f"  {note}")
     with_examples = [task for task in predictor.tasks.values() if task.examples]
@@ -129,8 +132,11 @@ class _Messages(logging.Handler):
         print(record.getMessage(), file=sys.stderr)  # looked up each time, since the progress bar replaces it
 
 
-def _listed(values: Mapping[str, float]) -> str:
+def _listed(values: Mapping[str, float], intervals: Mapping[str, Sequence[float] | None] | None = None) -> str:
     shown = {name: f"{value:.3f}" if isinstance(value, float) else f"{value:,}" for name, value in values.items()}
+    for name, interval in (intervals or {}).items():
+        if interval:
+            shown[name] += " (95%: {:.3f} to {:.3f})".format(*interval)
     return ", ".join(f"{name} {value}" for name, value in shown.items())
 
 

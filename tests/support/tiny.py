@@ -97,6 +97,7 @@ def save_recipe(folder, backbone, rows=48):
     tasks = {"sentiment": {}, "paraphrase": {}, "similarity": {"range": [0, 5]}}
     recipe = {
         "backbone": str(backbone),
+        "defaults": "plain",
         "epochs": 1,
         "batch_size": 8,
         "precision": "fp32",

@@ -64,7 +64,7 @@ def test_a_step_makes_one_copy_and_waits_only_for_the_step_before(case, recipe_f
     monkeypatch.setattr(torch.amp, "GradScaler", lambda *_, **__: scaler)
     monkeypatch.setattr(torch.optim, "AdamW", lambda groups, fused: adamw(groups))
     monkeypatch.setattr(LaterRead, "tensor", lambda self: transfers.events.append("wait") or self._values)
-    stepper, state = step.Stepper(prepared, recipe, processes), State()
+    stepper, state = step.Stepper(prepared, processes), State()
     with transfers, NoHiddenCopies():
         for _ in range(3):
             stepper(state)

@@ -15,7 +15,7 @@ from minbert_hf.cards.names import CONFUSION_CAPTION, CURVES_CAPTION, CURVES_FIL
 from minbert_hf.evaluation import embeddings
 from minbert_hf.evaluation.caveats import caveat_for_run
 from minbert_hf.evaluation.metrics import Metrics
-from minbert_hf.evaluation.record import RunRecord
+from minbert_hf.evaluation.record import RunRecord, TaskResult
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import STAND_IN_TEXTS, Task
 from minbert_hf.recipes.publishing import for_publication, is_local_model, public_origin
@@ -57,6 +57,7 @@ class Cards:
         self.record = record
         self.recipe = Recipe.from_record(record.recipe) if record else None
         self.results = record.results if record else {}
+        self._has_curves = not (self.recipe and self.recipe.evaluation.folds)  # folds are scored only at their end
         self.tasks = list(predictor.tasks.values())
         pairs = [example for task in self.tasks if task.pair for example in task.examples]
         self.sentences = list(dict.fromkeys(text for pair in pairs[-2:] or [STAND_IN_TEXTS] for text in pair))
@@ -80,8 +81,12 @@ class Cards:
         widget = {"pipeline_tag": "text-classification", "inference": False}  # a widget sends one text, never a pair
         if not task.pair:
             widget = classification_widget(self.predictor, task)
-        metrics = {name: values for name, values in self._metrics(of_embeddings=False).items() if name == task.name}
-        return self._render("classifier.md", {"library_name": "transformers", **widget}, metrics, task=task)
+        return self._of_one_task("classifier.md", {"library_name": "transformers", **widget}, task)
+
+    def sentence_classifier(self, task: Task) -> ModelCard:
+        """The card of the sentence-transformers export of one `task`. The Hub would take it for an embedding."""
+        metadata = {"library_name": "sentence-transformers", "pipeline_tag": "text-classification", "inference": False}
+        return self._of_one_task("sentence_classifier.md", metadata, task)
 
     def embeddings(self) -> ModelCard:
         """The card of the stock export of the encoder."""
@@ -101,17 +106,22 @@ class Cards:
         from minbert_hf.evaluation.plots import plot_confusion, plot_curves
 
         metric_names = {name: result.metric for name, result in self.results.items()}
-        plot_curves(self.record.history, metric_names, folder / CURVES_FILE)
+        if self._has_curves:
+            plot_curves(self.record.history, metric_names, folder / CURVES_FILE)
         for name, path in confusion_files(self.record).items():
             classes = self.predictor.tasks[name].output.names(name)
             plot_confusion(np.array(self.results[name].confusion), classes, name, folder / path)
+
+    def _of_one_task(self, template: str, metadata: dict[str, Any], task: Task) -> ModelCard:
+        metrics = {name: values for name, values in self._metrics(of_embeddings=False).items() if name == task.name}
+        return self._render(template, metadata, metrics, task=task)
 
     def _plots(self) -> dict[str, str]:
         """Each plot's path and its caption."""
         if self.record is None:
             return {}
         matrices = {path: f"{CONFUSION_CAPTION} {name}" for name, path in confusion_files(self.record).items()}
-        return {CURVES_FILE: CURVES_CAPTION, **matrices}
+        return {CURVES_FILE: CURVES_CAPTION, **matrices} if self._has_curves else matrices
 
     def _metrics(self, of_embeddings: bool) -> dict[str, Metrics]:
         """By task, the metrics of its head, or those of the embeddings on its pairs."""
@@ -128,6 +138,7 @@ class Cards:
         data = ModelCardData(**self._run_metadata(metrics), **metadata)
         environment = jinja2.Environment(loader=jinja2.FileSystemLoader(TEMPLATES), trim_blocks=True)
         environment.filters |= {"text": markup.text, "code": markup.code, "fenced": markup.fenced}
+        environment.tests |= {"calibrated": lambda name: self.results[name].temperature is not None}
         shared = {
             "config": self.predictor.config,
             "max_tokens": self.predictor.max_tokens,
@@ -141,7 +152,7 @@ class Cards:
             "public_origin": public_origin,
             "about": card_text_of,
             "arguments": _tokenizer_arguments,
-            "scores": lambda task: _listed(metrics[task]),
+            "scores": lambda task: _listed(metrics[task], self.results[task]),
         }
         body = environment.get_template(template).render(shared | values)
         return ModelCard(f"---\n{data.to_yaml()}\n---\n\n{body.strip()}\n")
@@ -159,8 +170,11 @@ class Cards:
         }
 
 
-def _listed(metrics: Metrics) -> str:
-    return markup.text(", ".join(f"{name} {value:.3f}" for name, value in metrics.items()))
+def _listed(metrics: Metrics, result: TaskResult) -> str:
+    shown = {name: f"{name} {value:.3f}" for name, value in metrics.items()}
+    if result.interval and result.metric in shown:
+        shown[result.metric] += " (95%: {:.3f} to {:.3f})".format(*result.interval)
+    return markup.text(", ".join(shown.values()))
 
 
 def _tokenizer_arguments(task: Task) -> str:

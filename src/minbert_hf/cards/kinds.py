@@ -20,6 +20,7 @@ class CardText(ABC):
     pipeline_options: ClassVar[str] = ", truncation=True"  # in a call to it
     auto_class: ClassVar[str] = "AutoModelForSequenceClassification"
     answer_code: ClassVar[str]  # Python that reads the answer from the `logits` of a transformers `model`
+    to_answers: ClassVar[str] = ""  # the method that turns one row's logits into probabilities
     serving_note: ClassVar[str] = ""  # what someone who serves the stock export must know
 
     @abstractmethod
@@ -43,6 +44,7 @@ class ClassificationText(CardText):
     output: Classification
 
     answer_code = "model.config.id2label[logits.argmax().item()]"
+    to_answers = ".softmax(0)"
 
     def answer(self) -> str:
         return f"one of {self.output.size:,} classes: {_listed(self.output.labels)}"
@@ -59,6 +61,7 @@ class MultilabelText(CardText):
 
     pipeline_options = ", truncation=True, top_k=None"
     answer_code = "dict(zip(model.config.id2label.values(), logits[0].sigmoid().tolist()))"
+    to_answers = ".sigmoid()"
     serving_note = (
         "A text has a label if its probability reaches that label's entry under `thresholds` in `config.json`, or 0.5 "
         "if it has none."

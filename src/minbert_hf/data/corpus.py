@@ -17,10 +17,16 @@ from minbert_hf.model.tasks import Task
 from minbert_hf.model.texts import Row
 from minbert_hf.recipes import course
 from minbert_hf.recipes.publishing import origin
-from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.recipes.recipe import PLAIN_DEV_FRACTION, Recipe
 from minbert_hf.recipes.sections import Source
 
 logger = logging.getLogger(__name__)
+
+ENOUGH_SCORED_ROWS = 300  # an accuracy is then known to about 0.05, and a further fold would cost as much as the first
+
+
+class TooFewDevRows(MinBertError):
+    """A task cannot be scored."""
 
 
 class SourceSummary(BaseModel):
@@ -52,26 +58,31 @@ class Corpus:
         return [part for part in own if part.source.labelled and part.class_sets is None]
 
 
-def build_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task], trained: Sequence[Row] = ()) -> Corpus:
+def build_corpus(
+    recipe: Recipe, raw: RawSources, known: Mapping[str, Task], trained: Sequence[Row] = (), keeps_all: bool = False
+) -> Corpus:
     """Split and guard the rows.
 
     Args:
         recipe: Names the tasks.
         raw: The rows of their sources.
         known: The tasks that already have heads.
-        trained: Rows that this run has been trained on under an earlier split. None of them becomes a dev row.
+        trained: Rows that must not become dev rows, such as those that the model has been trained on before.
+        keeps_all: Hold out no rows. That is for a model whose scores come from folds.
     """
     parsed = parse_sources(recipe, raw, known)
     guard = LeakGuard(held_out_rows(recipe, raw))
     main_sets = [part for part in parsed.training if part.key == "train"]
-    fractions = {name: spec.dev_fraction for name, spec in recipe.tasks.items() if not spec.dev}
+    usual = 1 / recipe.evaluation.folds if recipe.evaluation.folds else PLAIN_DEV_FRACTION
+    scored = {} if keeps_all else recipe.tasks
+    fractions = {name: spec.dev_fraction or usual for name, spec in scored.items() if not spec.dev}
     held_out = hold_out(main_sets, fractions, guard.held_out, fingerprints(trained), recipe.seed)
     for examples in held_out.values():
         guard.add(examples.rows)
 
-    dev = {name: (parsed.dev | held_out)[name] for name in recipe.tasks}
+    dev = {name: (parsed.dev | held_out)[name] for name in scored}
     summaries = {}
-    for name, spec in recipe.tasks.items():
+    for name, spec in scored.items():
         _check_dev(parsed.tasks[name], len(dev[name]) if (spec.dev or spec.train).labelled else 0)
         unlabelled = len(raw[name]["dev"].unlabelled) if spec.dev else 0
         summaries[f"{name}.dev"] = _summary(recipe, name, "dev", spec.dev, dev[name], unlabelled=unlabelled)
@@ -94,6 +105,20 @@ def build_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task], tra
     return Corpus(parsed.tasks, training, dev, guard, summaries)
 
 
+def build_folds(recipe: Recipe, raw: RawSources, known: Mapping[str, Task], trained: Sequence[Row]) -> list[Corpus]:
+    """As `build_corpus`, for each of the recipe's folds that is needed. No row is held out twice."""
+    folds = [build_corpus(recipe, raw, known, trained)]
+    while len(folds) < (recipe.evaluation.folds or 0):
+        if all(sum(len(fold.dev[name]) for fold in folds) >= ENOUGH_SCORED_ROWS for name in recipe.tasks):
+            break
+        trained = [*trained, *(row for examples in folds[-1].dev.values() for row in examples.rows)]
+        try:
+            folds.append(build_corpus(recipe, raw, known, trained))
+        except TooFewDevRows:
+            break
+    return folds
+
+
 def _report(safe: TrainingSet, leaked: int, table: str) -> None:
     rows = len(safe.examples)
     if not rows:
@@ -104,7 +129,7 @@ def _report(safe: TrainingSet, leaked: int, table: str) -> None:
 
 def _check_dev(task: Task, labelled: int) -> None:
     if labelled < targets_of(task).fewest_dev_rows:
-        raise MinBertError(f"Task {task.name!r} has too few labelled dev rows to be scored ({labelled}).")
+        raise TooFewDevRows(f"Task {task.name!r} has too few labelled dev rows to be scored ({labelled}).")
 
 
 def _check_classes(task: Task, parts: Sequence[TrainingSet]) -> None:

@@ -92,7 +92,7 @@ def _grows_from(known: Task, task: Task) -> bool:
 
 def _head_shape(task: Task) -> Any:
     """As JSON values, among which a stored list equals a tuple."""
-    shape = replace(task, dropout=None, examples=(), thresholds=None, whole_words=None)
+    shape = replace(task, dropout=None, examples=(), thresholds=None, whole_words=None, long_texts="cut")
     return json.loads(json.dumps(asdict(shape)))
 
 
@@ -101,6 +101,8 @@ def _check_options(task: Task, spec: TaskRecipe) -> None:
     problems = targets.unsuited_options(spec)
     if spec.swap_pairs and not task.pair:
         problems.append("`swap_pairs` needs pairs")
+    if spec.head_start == "from_rows" and (task.reads_tokens or not spec.train.labelled):
+        problems.append("`head_start: from_rows` needs a label for each whole row")
     if spec.features and not task.siamese:
         problems.append("`features` needs `encoding: siamese`")
     if problems:
@@ -119,7 +121,8 @@ def _check_class_order(task: Task, recipe: Recipe) -> None:
         return
     on_pairs = [objective for objective in recipe.objectives.values() if objective.compares_pairs]
     shapes_embeddings = task.pair and any(task.name in (objective.tasks or recipe.tasks) for objective in on_pairs)
-    if shapes_embeddings or task.head == "cosine" or spec.metric == "f1":
+    needs_order = task.head == "cosine" and spec.head_start != "from_rows"  # the rows would tell it
+    if shapes_embeddings or needs_order or spec.metric == "f1":
         raise MinBertError(
             f"Task {task.name!r}: which of {classes} means yes? List them under `labels`, with that one second."
         )

@@ -34,6 +34,13 @@ class Examples:
     labels: np.ndarray  # by row, in the form that the `Targets` of their kind describe
     line_numbers: np.ndarray  # (rows,) in their file
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["Examples"]) -> "Examples":
+        """The rows of all `parts`, in order."""
+        labels = np.concatenate([part.labels for part in parts])
+        line_numbers = np.concatenate([part.line_numbers for part in parts])
+        return cls([row for part in parts for row in part.rows], labels, line_numbers)
+
     def __len__(self) -> int:
         return len(self.rows)
 

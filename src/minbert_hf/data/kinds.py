@@ -236,6 +236,7 @@ def _refuse_scale(raw: RawExamples, scale: tuple[float, float] | None) -> None:
 def _options_for_classes(spec: TaskRecipe) -> list[str]:
     used = {
         "`class_weights`": spec.class_weights,
+        "`logit_adjustment`": spec.logit_adjustment,
         "`tune_threshold`": spec.tune_threshold,
         "`ordinal_smoothing`": spec.ordinal_smoothing,
         "a source's `classes`": any(source.classes for source in spec.sources().values()),

@@ -16,7 +16,7 @@ from minbert_hf.data.sources import RawSources, held_out_rows, parse_sources
 from minbert_hf.data.splits import evenly, in_label_order
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.texts import Row
-from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.recipes.recipe import PLAIN_DEV_FRACTION, Recipe
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def format_1_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) 
     for name, spec in recipe.tasks.items():
         if not spec.dev:  # each task held out rows of its own
             examples = training[f"{name}.train"]
-            chosen = _dev_rows(examples, parsed.tasks[name], spec.dev_fraction, recipe.seed)
+            chosen = _dev_rows(examples, parsed.tasks[name], spec.dev_fraction or PLAIN_DEV_FRACTION, recipe.seed)
             dev[name] = examples[chosen]
             training[f"{name}.train"] = examples.without(chosen)
     held_out = [*held_out_rows(recipe, raw), *(row for examples in dev.values() for row in examples.rows)]

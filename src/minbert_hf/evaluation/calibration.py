@@ -1,12 +1,28 @@
 """How far a classifier's confidence can be trusted.
 
-Each function takes the (rows,) `confidence` of the answers, which is their probability, and whether each `is_right`.
+The measures take the (rows,) `confidence` of the answers, which is their probability, and whether each `is_right`.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 BINS = 10
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+TEMPERATURES = (0.1, 10)  # the lowest and the highest
+PRIOR_ROWS = 2  # the pull toward a temperature of 1 is as strong as about so many rows
+
+
+def best_temperature(total_loss: Callable[[float], float]) -> float:
+    """The divisor of logits under which `total_loss`, their negative log-likelihood over all rows, is lowest.
+
+    Without the pull toward 1, a few rows that are all right would make a model certain of everything.
+    """
+    found = minimize_scalar(
+        lambda log: total_loss(np.exp(log)) + PRIOR_ROWS * log**2, bounds=np.log(TEMPERATURES), method="bounded"
+    )
+    return float(np.exp(found.x))
 
 
 def reliability(confidence: np.ndarray, is_right: np.ndarray) -> list[dict[str, float]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, assert_never
 
 import numpy as np
+import torch
 from scipy.special import expit, softmax
 from sklearn.metrics import confusion_matrix
 
@@ -31,6 +32,7 @@ class Scorer(ABC):
     task: Task
 
     has_thresholds: ClassVar[bool] = False
+    can_calibrate: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -88,6 +90,14 @@ class Scorer(ABC):
         """The task with the thresholds that suit these dev rows, if it `has_thresholds`."""
         return self.task
 
+    def temperature(self, logits: np.ndarray, labels: np.ndarray) -> float:
+        """By what to divide the logits so that their probabilities fit these dev rows, if it `can_calibrate`."""
+        self._require_finite(logits)
+        tensors = torch.from_numpy(logits).double(), torch.from_numpy(labels)
+        return calibration.best_temperature(
+            lambda temperature: self.task.output.loss(tensors[0] / temperature, tensors[1], reduction="sum").item()
+        )
+
     def are_own_answers(self, logits: np.ndarray, labels: np.ndarray) -> bool:
         """Whether the labels are too close to the model's answers to have come from anywhere else."""
         return False  # a good model may get every class right
@@ -102,6 +112,8 @@ class ClassificationScorer(Scorer):
     """An error is the probability that a wrong answer leaves to other classes, and a difference is in probability."""
 
     output: Classification
+
+    can_calibrate = True
 
     @property
     def formulas(self) -> dict[str, Formula]:
@@ -228,6 +240,7 @@ class MultilabelScorer(CountingScorer):
     output: Multilabel
 
     has_thresholds = True
+    can_calibrate = True
 
     @property
     def formulas(self) -> dict[str, Formula]:

@@ -33,9 +33,11 @@ class TaskResult(BaseModel):
     rows: int
     metric: str  # the one that counts toward the overall score
     metrics: dict[str, float]
+    interval: tuple[float, float] | None = None  # 95%, of `metric`
     confusion: list[list[int]] | None = None
     by_label: dict[str, dict[str, int | float]] | None = None  # precision, recall, F1 and support
     threshold: float | None = None  # the second class's probability at which the untuned head would switch
+    temperature: float | None = None  # by which the saved head's logits were divided, to calibrate them
 
     @property
     def score(self) -> float:
@@ -49,6 +51,7 @@ class RunRecord(BaseModel):
     format: int = RUN_FORMAT
     started_in_format: int = 1  # a run of format 1 has no such entry
     recipe: dict[str, Any]
+    choices: dict[str, Any] = {}  # those values of the recipe that it left open
     sources: dict[str, SourceSummary]
     classes: dict[str, list[str]] = {}  # by task
     backbone_digest: str | None = None  # of a local folder

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from minbert_hf.data.examples import Examples, RawExamples
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.seen import SeenRows
 from minbert_hf.evaluation.embeddings import embedding_cosines, embedding_metrics
+from minbert_hf.evaluation.intervals import intervals
 from minbert_hf.evaluation.kinds import Scorer, scorer_of
 from minbert_hf.evaluation.shared_rows import logits_by_task
 from minbert_hf.model.errors import MinBertError
@@ -24,7 +25,6 @@ from minbert_hf.storage.atomic import staged
 from minbert_hf.tables.table import Table
 from minbert_hf.tables.writers import write_table
 
-RESAMPLES = 1000
 WORST_ERRORS = 100
 ERRORS_FILE = "worst-errors.csv"
 
@@ -42,6 +42,7 @@ class Evaluation:
     def summary(self, seen: SeenRows | None) -> dict[str, Any]:
         """The scores and the counts. If the rows that the model has `seen` are known, the rest are scored apart."""
         summary = self._scores(np.arange(len(self.examples))) | self.left_out
+        summary["intervals_95"] = self._intervals([self.scorer.default_metric()])
         if by_label := self.scorer.by_label(self.logits, self.examples.labels):
             summary["by_label"] = by_label
         if seen is not None:
@@ -52,7 +53,7 @@ class Evaluation:
     def write_report(self, summary: dict[str, Any], folder: Path) -> None:
         """Write the `summary` with confidence intervals, a plot and the worst errors into `folder`."""
         task = self.scorer.task
-        report = {"task": task.name, **summary, "intervals_95": self._intervals()}
+        report = {"task": task.name, **summary, "intervals_95": self._intervals(self.scorer.formulas)}
         text_columns = ["text", "text_pair"] if task.pair else ["text"]
         with staged(folder) as staging:
             report |= self.scorer.report(self.logits, self.examples.labels, staging)
@@ -69,18 +70,9 @@ class Evaluation:
                 scores |= embedding_metrics(self.scorer, self.cosines[indices], labels)
         return scores
 
-    def _intervals(self) -> dict[str, list[float]]:
-        """95% percentile bootstrap intervals over the rows, with a fixed seed."""
-        values = self.scorer.values(self.logits, self.examples.labels)
-        formulas = self.scorer.formulas
-        samples: dict[str, list[float]] = {name: [] for name in formulas}
-        random = np.random.default_rng(0)
-        for _ in range(RESAMPLES):
-            rows = random.integers(len(self.examples), size=len(self.examples))
-            resampled = [array[rows] for array in values]
-            for name, formula in formulas.items():
-                samples[name].append(formula(*resampled))
-        return {name: np.percentile(scores, [2.5, 97.5]).tolist() for name, scores in samples.items()}
+    def _intervals(self, metrics: Iterable[str]) -> dict[str, list[float]]:
+        found = intervals(self.scorer, self.logits, self.examples.labels, metrics)
+        return {name: list(interval) for name, interval in found.items()}
 
     def _worst_errors(self) -> list[list[Any]]:
         labels = self.examples.labels

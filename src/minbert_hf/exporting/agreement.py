@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer, BatchEncoding
 
+from minbert_hf.exporting.sentence_head import through_saved_modules
 from minbert_hf.exporting.stock import stock_class
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
@@ -31,15 +32,25 @@ def check_classifier(predictor: Predictor, task: Task, folder: Path) -> None:
     _require_close(logits, own, f"task {task.name!r}")
 
 
+def check_sentence_classifier(predictor: Predictor, task: Task, folder: Path) -> None:
+    """Refuse the sentence-transformers `folder` unless its files answer as `predictor` does for `task`."""
+    texts = _texts(predictor)
+    logits = through_saved_modules(_means(folder, texts), folder)
+    _require_close(logits.numpy(), predictor.logits(task.name, texts), f"task {task.name!r}")
+
+
 def check_embeddings(predictor: Predictor, folder: Path) -> None:
     """Refuse the stock encoder in `folder` unless its mean vectors are the embeddings of `predictor`."""
     texts = _texts(predictor)
+    _require_close(_means(folder, texts).numpy(), predictor.embed(texts), "the embeddings")
+
+
+def _means(folder: Path, texts: list[str]) -> torch.Tensor:
     batch = _tokenized(folder, [(text,) for text in texts])
     with torch.no_grad():
         hidden = AutoModel.from_pretrained(folder, use_kernels=False)(**batch).last_hidden_state
     mask = batch["attention_mask"][..., None]
-    means = (hidden * mask).sum(1) / mask.sum(1)
-    _require_close(means.numpy(), predictor.embed(texts), "the embeddings")
+    return (hidden * mask).sum(1) / mask.sum(1)
 
 
 def _texts(predictor: Predictor) -> list[str]:

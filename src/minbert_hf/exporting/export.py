@@ -6,7 +6,8 @@ from typing import Literal, get_args
 
 from minbert_hf.cards.card import Cards
 from minbert_hf.evaluation.record import RunRecord, read_scored_record
-from minbert_hf.exporting.agreement import check_classifier, check_embeddings
+from minbert_hf.exporting.agreement import check_classifier, check_embeddings, check_sentence_classifier
+from minbert_hf.exporting.sentence_head import save_sentence_classifier, suits_sentence_transformers
 from minbert_hf.exporting.stock import obstacle, stock_classifier, stock_encoder
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.predictor import Predictor
@@ -34,7 +35,8 @@ def export(
     Args:
         model: A folder or a Hub repo.
         output: A new or empty folder.
-        format: `transformers` gives a stock repo for the embeddings, and one for each task that has a stock form.
+        format: `transformers` gives a stock repo for the embeddings, and one for each task that has a stock form;
+            for a head on the mean of one text, that is a sentence-transformers folder.
             `onnx` gives one graph, which `Predictor` loads.
         int8: Quantise the graph.
         sample: A table of typical texts, on which to calibrate and check the graph.
@@ -79,13 +81,18 @@ def write_stock_repos(predictor: Predictor, record: RunRecord | None, output: Pa
         cards.embeddings().save(folder / CARD_FILE)
         for name, slug in slugs(predictor.tasks, taken=[EMBEDDINGS]).items():
             task = predictor.tasks[name]
-            if reason := obstacle(task, predictor):
+            folder = staging / slug
+            if suits_sentence_transformers(task):
+                save_sentence_classifier(predictor, task, folder)
+                check_sentence_classifier(predictor, task, folder)
+                cards.sentence_classifier(task).save(folder / CARD_FILE)
+            elif reason := obstacle(task, predictor):
                 logger.warning("Task %r has no stock form: %s.", name, reason)
                 continue
-            folder = staging / slug
-            stock_classifier(model, task).save_pretrained(folder)
-            predictor.tokenizer.save_pretrained(folder)
-            check_classifier(predictor, task, folder)
-            cards.classifier(task).save(folder / CARD_FILE)
+            else:
+                stock_classifier(model, task).save_pretrained(folder)
+                predictor.tokenizer.save_pretrained(folder)
+                check_classifier(predictor, task, folder)
+                cards.classifier(task).save(folder / CARD_FILE)
             written.append(output / slug)
     return written

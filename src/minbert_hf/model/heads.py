@@ -7,8 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .configuration import MinBertConfig
-from .kinds import COSINE_SHARPNESS
+from .kinds import COSINE_SHARPNESS, COSINE_THRESHOLD
 from .tasks import Task
+
+UNIT_SCALE = 10.0  # the length of the vector that a `normalized` head reads
 
 PAIR_FEATURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "first": lambda first, second: first,
@@ -20,7 +22,7 @@ PAIR_FEATURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 
 
 class Head(nn.Module):
-    """The `dense`, `linear` and `mlp` heads."""
+    """The `dense`, `linear`, `normalized` and `mlp` heads."""
 
     def __init__(self, config: MinBertConfig, task: Task) -> None:
         super().__init__()
@@ -29,8 +31,8 @@ class Head(nn.Module):
         width = config.hidden_size
         if task.siamese:
             width = sum(1 if feature == "cosine" else config.hidden_size for feature in task.features)
-        # A dense head's score is one tanh unit. That bounds it, in a form that a stock classifier can hold.
-        self.ends_in_tanh = task.head == "dense" and task.output.is_bounded
+        # Such a score is one tanh unit. That bounds it, in a form that a stock classifier can hold.
+        self.ends_in_tanh = task.head in ("dense", "normalized") and task.output.is_bounded
         self.dense = None
         if task.head in ("dense", "mlp") and not self.ends_in_tanh:
             self.dense = nn.Linear(width, config.hidden_size)
@@ -40,15 +42,26 @@ class Head(nn.Module):
 
     def forward(self, pooled: Tensor) -> Tensor:
         """(rows, hidden) -> (rows, outputs). A siamese task has (2 * rows, hidden), with each pair's texts adjacent."""
-        if self.task.siamese:
-            features = [PAIR_FEATURES[name](pooled[0::2], pooled[1::2]) for name in self.task.features]
-            pooled = torch.cat(features, dim=1)
-        if self.dense is not None:
-            pooled = self.activation(self.dense(pooled))
-        values = self.output(self.dropout(pooled)).float()
+        values = self.output(self.dropout(self.features(pooled))).float()
         if self.ends_in_tanh:
             values = values.tanh()
         return self.task.output.from_linear(values, self.training)
+
+    def features(self, pooled: Tensor) -> Tensor:
+        """What the last layer reads of the `pooled` vectors."""
+        if self.task.head == "normalized":
+            pooled = F.normalize(pooled, dim=1)
+        if self.task.siamese:
+            features = [PAIR_FEATURES[name](pooled[0::2], pooled[1::2]) for name in self.task.features]
+            pooled = torch.cat(features, dim=1)
+        if self.task.head == "normalized":
+            return UNIT_SCALE * pooled
+        return pooled if self.dense is None else self.activation(self.dense(pooled))
+
+    def scale_logits(self, factor: float) -> None:
+        """Multiply the logits of a task with classes by `factor`."""
+        self.output.weight.data *= factor
+        self.output.bias.data *= factor
 
     def favour_second_class(self, margin: float) -> None:
         """Raise the second class's logit by `margin` against the first's."""
@@ -68,6 +81,11 @@ class CosineHead(nn.Module):
         cosines = PAIR_FEATURES["cosine"](pooled[0::2].float(), pooled[1::2].float())
         cosines = cosines * (1 + self.correction[0]) + self.correction[1]
         return self.task.output.from_cosine(cosines, self.training)
+
+    def scale_logits(self, factor: float) -> None:
+        """Multiply the logits of a task with classes by `factor`."""
+        neutral = self.correction.new_tensor([-1, COSINE_THRESHOLD])  # the correction under which all logits are 0
+        self.correction.data = neutral + factor * (self.correction.data - neutral)
 
     def favour_second_class(self, margin: float) -> None:
         """Raise the second class's logit by `margin` against the first's."""

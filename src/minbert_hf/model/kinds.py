@@ -73,6 +73,10 @@ class Output(ABC):
         """
         return np.zeros(self.size)
 
+    def linear_targets(self, labels: np.ndarray) -> np.ndarray:
+        """(rows, size) what a head's last layer should follow for these training `labels`."""
+        return labels
+
 
 @dataclass(frozen=True)
 class Classification(Output):
@@ -95,6 +99,9 @@ class Classification(Output):
     @property
     def follows_cosine(self) -> bool:
         return self.size == 2
+
+    def linear_targets(self, labels: np.ndarray) -> np.ndarray:
+        return labels[:, None] == np.arange(self.size)
 
     def from_cosine(self, cosines: Tensor, training: bool) -> Tensor:
         margin = COSINE_SHARPNESS * (cosines - COSINE_THRESHOLD)
@@ -189,6 +196,9 @@ class Regression(Output):
         scores = self.low + (values + 1) * self.span / 2
         # Clipping would stop the gradient of a score that has left the range.
         return scores if training else scores.clamp(self.low, self.high)
+
+    def linear_targets(self, labels: np.ndarray) -> np.ndarray:
+        return 2 * (labels[:, None] - self.low) / self.span - 1
 
     def from_cosine(self, cosines: Tensor, training: bool) -> Tensor:
         return self.from_linear(2 * cosines - 1, training)

@@ -90,7 +90,7 @@ class Predictor:
 
     @property
     def max_tokens(self) -> int:
-        """Longer inputs are cut to this many tokens. A span task reads them whole, in windows of this size."""
+        """Longer inputs are cut to this many tokens. A task that `reads_whole` has windows of this size."""
         return self.row_tokenizer.max_tokens
 
     def task(self, name: str | None = None) -> Task:
@@ -145,7 +145,8 @@ class Predictor:
             For a classification, the `label`, its probability `score`, and the `probabilities` by class. For a
             multi-label task, the `labels` and the `probabilities`. For a regression, the `score`. For a span task,
             the `spans`, each with its `start`, `end`, `text`, `label` and `score`. An input that is empty or unreadable
-            gets None for each of these, and a `problem`.
+            gets None for each of these, and a `problem`. An answer that comes from only the start of its input has
+            `truncated`.
         """
         spec = self.task(task)
         rows = as_rows(inputs, spec.pair, f"Task {spec.name!r}")
@@ -180,12 +181,14 @@ class Predictor:
     def logits_all(self, inputs: Iterable[Any], tasks: Sequence[str] | None = None) -> dict[str, np.ndarray]:
         """As `logits`, by task and from one pass. `inputs` and `tasks` are as for `predict_all`."""
         specs, rows = self._tasks_and_rows(inputs, tasks)
-        logits, _ = self._logits(specs, rows)
+        logits, _, _ = self._logits(specs, rows)
         return logits
 
     def embed(self, texts: Iterable[str], normalize: bool = False) -> np.ndarray:
         """(texts, hidden): the mean of each text's token vectors, scaled to length 1 with `normalize`."""
-        distinct, indices = self._tokenize(as_rows(texts, False, "`embed`")).distinct()
+        tokens, is_cut = self.row_tokenizer(as_rows(texts, False, "`embed`"))
+        self._note_truncation(is_cut)
+        distinct, indices = tokens.distinct()
         (vectors,) = self.backend.vectors(distinct, ["mean"])
         if normalize:
             vectors = F.normalize(vectors)
@@ -208,18 +211,23 @@ class Predictor:
             raise MinBertError(f"`top_k` must be a whole number of at least 1, not {top_k!r}.")
         answers: dict[str, list[Answer]] = {task.name: [] for task in tasks}
         for chunk in _chunks(rows, tasks):
-            logits, tokens = self._logits(tasks, chunk)
+            logits, tokens, is_cut = self._logits(tasks, chunk)
             problems = self.row_tokenizer.problems(chunk, tokens)
             for task in tasks:
-                for answer, problem in zip(task.output.answers(logits[task.name], top_k), problems, strict=True):
-                    answers[task.name].append(dict.fromkeys(answer) | {"problem": problem} if problem else answer)
+                own = task.output.answers(logits[task.name], top_k)
+                for row in () if task.reads_whole else np.flatnonzero(is_cut):
+                    own[row]["truncated"] = True
+                for answer, problem in zip(own, problems, strict=True):
+                    answers[task.name].append(_without_values(answer, problem) if problem else answer)
         return answers
 
-    def _logits(self, tasks: list[Task], rows: list[Row]) -> tuple[dict[str, np.ndarray], Sequences]:
-        """The logits by task, and the tokens of `rows` as truncation leaves them."""
+    def _logits(self, tasks: list[Task], rows: list[Row]) -> tuple[dict[str, np.ndarray], Sequences, np.ndarray]:
+        """The logits by task; the tokens of `rows` as truncation leaves them; and whether it cuts each."""
         if not any(task.reads_tokens for task in tasks):
-            tokens = self._tokenize(rows)
-            return {name: logits.numpy() for name, logits in self.backend.logits(tasks, tokens).items()}, tokens
+            tokens, is_cut = self.row_tokenizer(rows)
+            if not is_cut.any() or not any(task.reads_whole for task in tasks):
+                self._note_truncation(is_cut)
+                return {name: one.numpy() for name, one in self.backend.logits(tasks, tokens).items()}, tokens, is_cut
 
         texts = [text for (text,) in rows]
         windows = self.row_tokenizer.windows(texts)
@@ -228,23 +236,23 @@ class Predictor:
         for task in tasks:
             values = by_window[task.name].numpy()
             if task.reads_tokens:
-                offsets = windows.by_text(windows.offsets)
                 by_text = windows.by_text(values[windows.slot_of_token])
-                logits[task.name] = np.fromiter(map(TokenLogits, texts, offsets, by_text), object)
+                logits[task.name] = np.fromiter(map(TokenLogits, texts, windows.offsets_by_text, by_text), object)
+            elif task.reads_whole:
+                logits[task.name] = windows.pooled(values)
             else:
                 logits[task.name] = values[windows.firsts]
-                self._note_truncation(len(windows.sequences) - len(texts))
-        return logits, windows.sequences[windows.firsts]
+                self._note_truncation(windows.counts > 1)
+        return logits, windows.sequences[windows.firsts], windows.counts > 1
 
-    def _tokenize(self, rows: list[Row]) -> Sequences:
-        tokens, truncated = self.row_tokenizer(rows)
-        self._note_truncation(truncated)
-        return tokens
-
-    def _note_truncation(self, count: int) -> None:
-        if count and not self._told_of_truncation:
+    def _note_truncation(self, is_cut: np.ndarray) -> None:
+        if is_cut.any() and not self._told_of_truncation:
             self._told_of_truncation = True
             logger.warning("Inputs of more than %d tokens are truncated to that length.", self.max_tokens)
+
+
+def _without_values(answer: Answer, problem: Problem) -> Answer:
+    return {key: None for key in answer if key != "truncated"} | {"problem": problem}
 
 
 def _chunks(rows: list[Row], tasks: list[Task]) -> Iterator[list[Row]]:

@@ -10,7 +10,8 @@ from .kinds import AnyOutput, Classification, KindName, Multilabel, Regression, 
 from .pooling import Pooling
 
 Encoding = Literal["joint", "siamese"]
-HeadShape = Literal["dense", "linear", "mlp", "cosine"]
+HeadShape = Literal["dense", "linear", "normalized", "mlp", "cosine"]
+LongTexts = Literal["cut", "windows"]
 Feature = Literal["first", "second", "difference", "product", "cosine"]
 
 STAND_IN_TEXTS = ("The parcel came today.", "My order has arrived.")
@@ -35,6 +36,7 @@ class Task:
         kind: `classification`, `multilabel`, `regression` or `spans`. If it is left out, `labels` or `range` decides.
         thresholds: In a multi-label task, the probability from which each label is given; 0.5 if it has none.
         whole_words: In a span task, whether entities never begin or end within a word.
+        long_texts: Whether a text beyond the model's length is `cut`, or gets the mean logits of its `windows`.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Task:
     kind: KindName | None = None
     thresholds: dict[str, float] | None = None
     whole_words: bool | None = None
+    long_texts: LongTexts = "cut"
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
@@ -103,6 +106,11 @@ class Task:
         return self.pooling == "tokens"
 
     @property
+    def reads_whole(self) -> bool:
+        """Whether a long text is read in windows, and not cut. A span task always does that."""
+        return self.reads_tokens or self.long_texts == "windows"
+
+    @property
     def takes(self) -> str:
         """The task's input, in words."""
         return "a pair of texts" if self.pair else "one text"
@@ -128,7 +136,13 @@ class Task:
         return list(self.labels)
 
     def _check(self) -> None:
-        choices = {"kind": KindName, "encoding": Encoding, "pooling": Pooling, "head": HeadShape}
+        choices = {
+            "kind": KindName,
+            "encoding": Encoding,
+            "pooling": Pooling,
+            "head": HeadShape,
+            "long_texts": LongTexts,
+        }
         for field, valid in choices.items():
             value = getattr(self, field)
             if value not in get_args(valid):
@@ -146,6 +160,8 @@ class Task:
             raise ValueError("`dropout` must be at least 0 and below 1.")
         if any(isinstance(example, str) == self.pair for example in self.examples):
             raise ValueError(f"each of `examples` must be {self.takes}.")
+        if self.reads_whole and self.pair:
+            raise ValueError("`long_texts: windows` needs a task on one text.")
         if self.siamese and not self.pair:
             raise ValueError("`encoding: siamese` needs `pair: true`.")
         if self.head == "cosine" and not self.siamese:

@@ -53,10 +53,10 @@ class RowTokenizer:
         vars(self).update(state)
         self.backend.encode_special_tokens = True  # a copy of the backend loses this setting
 
-    def __call__(self, rows: Sequence[Row]) -> tuple[Sequences, int]:
-        """The tokens of `rows`, and how many rows were cut to fit."""
+    def __call__(self, rows: Sequence[Row]) -> tuple[Sequences, np.ndarray]:
+        """The tokens of `rows`, and (rows,) whether each was cut to fit."""
         parts = []
-        truncated = 0
+        is_cut = []
         for start in range(0, len(rows), CHUNK_ROWS):
             chunk = rows[start : start + CHUNK_ROWS]
             texts = list(dict.fromkeys(text for row in chunk for text in row))
@@ -64,8 +64,8 @@ class RowTokenizer:
             ids = {text: encoding.ids for text, encoding in zip(texts, encodings, strict=True)}
             joined = [self._join(*(ids[text] for text in row)) for row in chunk]
             parts.append(Sequences.from_lists([tokens for tokens, _ in joined]))
-            truncated += sum(was_cut for _, was_cut in joined)
-        return Sequences.concatenate(parts), truncated
+            is_cut += [was_cut for _, was_cut in joined]
+        return Sequences.concatenate(parts), np.array(is_cut, bool)
 
     def windows(self, texts: Sequence[str]) -> Windows:
         """All tokens of `texts` with their offsets, in windows that fit the model."""

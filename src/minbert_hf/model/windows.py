@@ -7,7 +7,7 @@ the window in which it has more context:
     window 0   A B C D E F G h
     window 1               g H I J K L M
 
-A text's first window is the sequence that truncation gives, so other tasks can read it in the same pass.
+A text's first window is the sequence that truncation gives, so a task that cuts can read it in the same pass.
 """
 
 from dataclasses import dataclass
@@ -63,6 +63,23 @@ class Windows:
     def firsts(self) -> np.ndarray:
         """(texts,) the index of each text's first window."""
         return self.counts.cumsum() - self.counts
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """(windows,) for what part of its text's tokens each answers."""
+        windows = np.searchsorted(self.sequences.starts, self.slot_of_token, side="right") - 1
+        kept = np.bincount(windows, minlength=len(self.sequences))
+        sizes = self.sizes.repeat(self.counts)
+        return np.where(sizes > 0, kept / sizes.clip(1), 1).astype(np.float32)
+
+    @cached_property
+    def offsets_by_text(self) -> list[np.ndarray]:
+        """For each text, the (tokens, 2) characters of its tokens."""
+        return self.by_text(self.offsets)
+
+    def pooled(self, values: np.ndarray) -> np.ndarray:
+        """(windows, outputs) `values` -> (texts, outputs), their mean by the windows' `shares`."""
+        return np.add.reduceat(values * self.shares[:, None], self.firsts)
 
     def by_text(self, values: np.ndarray) -> list[np.ndarray]:
         """(tokens, ...) `values` -> one array for each text."""

@@ -1,6 +1,7 @@
 # SST-5, Quora and STS-B: from the Hub, or with --data-dir from a folder in the layout of Stanford's CS224N project.
 # It trains them plainly. The other built-in recipes and the papers' experiments start from it.
 backbone: google-bert/bert-base-uncased
+defaults: plain
 sampling: annealed
 
 tasks:

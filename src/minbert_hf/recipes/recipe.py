@@ -9,8 +9,10 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, Validati
 
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.recipes.loading import apply_layer, read_overrides, read_recipe
+from minbert_hf.recipes.migrations import upgrade_recipe
 from minbert_hf.recipes.sections import (
     Checkpoint,
+    Columns,
     Distillation,
     Evaluation,
     ModelName,
@@ -27,11 +29,16 @@ from minbert_hf.recipes.shorthand import with_sources_in_tasks
 
 Sampling = Literal["annealed", "proportional", "round_robin", "mixed"]
 
+AUTO_BACKBONE = "auto"
+PLAIN_BATCH_SIZE = 32
+PLAIN_DEV_FRACTION = 0.1
+
 
 class Recipe(Section):
     """What to train, on which data, and how. docs/recipes.md explains each field."""
 
     backbone: ModelName = "google-bert/bert-base-uncased"
+    defaults: Literal["auto", "plain"] = "auto"
     tasks: Annotated[dict[str, TaskRecipe], WithoutNulls, Field(min_length=1)]
     objectives: Annotated[dict[str, ObjectiveRecipe], WithoutNulls] = {}
     distillation: Distillation | None = None
@@ -46,7 +53,7 @@ class Recipe(Section):
 
     epochs: PositiveFloat | None = None
     tokens: PositiveInt | None = None
-    batch_size: PositiveInt = 32
+    batch_size: PositiveInt | None = None
     gradient_accumulation: PositiveInt = 1
     sampling: Sampling = "proportional"
     loss_weights: Literal["rows", "summed", "balanced"] = "rows"
@@ -67,7 +74,7 @@ class Recipe(Section):
     @staticmethod
     def expand_shorthand(value: Any) -> Any:
         """The fields of a recipe whose `value` may have a `train`, `dev` or `test` for all tasks."""
-        return with_sources_in_tasks(value) if isinstance(value, dict) else value
+        return with_sources_in_tasks(upgrade_recipe(value)) if isinstance(value, dict) else value
 
     @classmethod
     def load(
@@ -87,6 +94,20 @@ class Recipe(Section):
         if data_dir is not None:
             values["data_dir"] = Path(data_dir).expanduser().absolute()
         return cls._checked(values, f"Recipe {recipe}")
+
+    @classmethod
+    def for_table(
+        cls, file: str | Path, labels: Sequence[str], columns: Columns, sheet: str | None, overrides: Sequence[str]
+    ) -> Self:
+        """The recipe that learns the columns `labels` of a `file` and leaves all else to be chosen.
+
+        `columns` and `sheet` say where its texts are, and `overrides` are as for `load`.
+        """
+        source = {"file": Path(file).expanduser().absolute(), "sheet": sheet}
+        texts = columns.model_dump(exclude_none=True)
+        tasks = {name: {"train": source | {"columns": texts | {"label": name}}} for name in labels}
+        values = apply_layer({"backbone": AUTO_BACKBONE, "tasks": tasks}, read_overrides(overrides))
+        return cls._checked(values, "Recipe")
 
     def validated(self) -> Self:
         """A checked copy: a program may have assigned to any field since the recipe was made."""
@@ -120,7 +141,27 @@ class Recipe(Section):
         mixes_tasks = self.sampling == "mixed" or self.gradient_accumulation > 1 or len(tables) < len(self.tasks)
         if self.optimizer.pcgrad and not mixes_tasks and info.context != "record":  # it cannot tell datasets apart
             raise ValueError("`optimizer.pcgrad` needs several tasks in one step. Set sampling=mixed.")
+        if self.evaluation.folds and any(task.dev or task.dev_fraction for task in self.tasks.values()):
+            raise ValueError("`evaluation.folds` takes the place of `dev` and `dev_fraction`. Set evaluation.folds=0.")
         return self
+
+    @model_validator(mode="after")
+    def _states_plain_defaults(self) -> Self:
+        if self.defaults == "plain":
+            self.batch_size = self.rows_per_batch
+            fraction = {} if self.evaluation.folds else {"dev_fraction": PLAIN_DEV_FRACTION}
+            self.tasks = _filled(self.tasks, dict.fromkeys(self.tasks, fraction))
+        return self
+
+    @property
+    def rows_per_batch(self) -> int:
+        """`batch_size`, or else the plain default."""
+        return self.batch_size or PLAIN_BATCH_SIZE
+
+    def filled(self, choices: Mapping[str, Any]) -> Self:
+        """A copy with the values of `choices`, which are nested as a recipe is, wherever this one states none."""
+        recipe = self.model_copy(update={"backbone": None}) if self.backbone == AUTO_BACKBONE else self
+        return _filled(recipe, {"backbone": self.backbone, **choices})
 
     def sources(self) -> list[Source]:
         """Those of all tasks."""
@@ -138,6 +179,17 @@ class Recipe(Section):
         values["optimizer"]["clip_norm"] = self.optimizer.clip_norm
         values["checkpoint"]["every_minutes"] = self.checkpoint.every_minutes
         return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100)
+
+
+def _filled(section: Any, choices: Mapping[str, Any]) -> Any:
+    """`section` is a part of a recipe, or a dictionary of parts."""
+    values = dict(section)
+    for key, choice in choices.items():
+        if isinstance(choice, dict) and key in values:
+            values[key] = _filled(values[key], choice)
+        elif values.get(key, choice) is None:
+            values[key] = choice
+    return values if isinstance(section, dict) else section.model_copy(update=values)
 
 
 def _problems(error: ValidationError) -> Iterator[str]:

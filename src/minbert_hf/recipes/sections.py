@@ -42,7 +42,7 @@ def _as_list(value: Any) -> Any:
 
 def _absolute_if_folder(name: Any) -> Any:
     """An absolute path is how a card tells a folder from a Hub repo."""
-    is_folder = isinstance(name, str | Path) and name != "" and Path(name).is_dir()
+    is_folder = isinstance(name, str | Path) and name not in ("", "auto") and Path(name).is_dir()
     return str(Path(name).resolve()) if is_folder else name
 
 
@@ -188,14 +188,17 @@ class TaskRecipe(StatedTask):
     dev: Source | None = None
     test: Source | None = None
     extra: Annotated[dict[str, Source], WithoutNulls] = {}
-    dev_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    dev_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
 
     weight: PositiveFloat = 1.0
     class_weights: Literal["balanced"] | dict[str, PositiveFloat] | None = None
+    logit_adjustment: NonNegativeFloat | None = None
+    head_start: Literal["random", "from_rows"] | None = None
     swap_pairs: bool = False
     ordinal_smoothing: Annotated[float, Field(ge=0, lt=0.5)] = 0.0
     metric: str | None = None
     tune_threshold: bool = False
+    calibrate: bool | None = None
 
     @field_validator("dev", "test")
     @classmethod
@@ -266,6 +269,7 @@ class Evaluation(Section):
     rows: Annotated[int, Field(ge=2)] = 2000
     final_rows: Annotated[int, Field(ge=2)] | None = None
     train_rows: Annotated[int, Field(ge=0)] = 0
+    folds: Annotated[int, Field(ge=2)] | Literal[0] | None = None
     overall: Literal["mean", "course"] = "mean"
 
 

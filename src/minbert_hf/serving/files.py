@@ -52,7 +52,8 @@ def write_predictions(
     def cells_of(answers: dict[str, Answer]) -> Cells:
         if problem := answers[tasks[0].name].get("problem"):
             return [None] * (len(columns) - 1) + [problem]
-        return [*(cell for layout in layouts for cell in layout.cells(answers[layout.task.name])), None]
+        cells = [cell for layout in layouts for cell in layout.cells(answers[layout.task.name])]
+        return [*cells, "truncated" if any("truncated" in answer for answer in answers.values()) else None]
 
     answered = _predictions(predictor, tasks, rows, top_k)
     rows.write(output, dict(columns), ((cells, cells_of(answers)) for cells, answers in answered))
@@ -94,7 +95,7 @@ class _Columns:
 
     def cells(self, answer: Answer) -> list[Any]:
         if self.is_nested:
-            return list(answer.values()) if self.is_alone else [answer]
+            return list(map(answer.get, self.format.keys())) if self.is_alone else [answer]
         return self.format.cells(answer, self.top_k)
 
 

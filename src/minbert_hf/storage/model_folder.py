@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from transformers import PreTrainedTokenizerBase
@@ -30,10 +31,13 @@ def save_model(model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, f
 
 
 def save_sentence_transformers_files(
-    model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, folder: Path
-) -> None:
-    """Mean pooling, in the older layout: it is the one that every version and text-embeddings-inference read."""
-    modules = [("", "Transformer"), ("1_Pooling", "Pooling")]
+    model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, folder: Path, further: Sequence[str] = ()
+) -> list[Path]:
+    """Mean pooling, in the older layout: it is the one that every version and text-embeddings-inference read.
+
+    The list of modules ends with some `further` kinds, such as `Dense`. Returns the folders that those must get.
+    """
+    modules = [("", "Transformer"), *((f"{index}_{kind}", kind) for index, kind in enumerate(["Pooling", *further], 1))]
     contents = {
         "modules.json": [
             {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
@@ -52,6 +56,7 @@ def save_sentence_transformers_files(
     (folder / "1_Pooling").mkdir(exist_ok=True)
     for name, content in contents.items():
         (folder / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    return [folder / path for path, _ in modules[2:]]
 
 
 def files_in(folder: Path) -> list[str]:

@@ -4,6 +4,7 @@ import logging
 import math
 import signal
 import time
+from collections.abc import Mapping
 
 import torch
 from safetensors.torch import load
@@ -12,48 +13,54 @@ from transformers.utils import SAFE_WEIGHTS_NAME
 from minbert_hf.evaluation.record import DevScores, RunRecord
 from minbert_hf.model.errors import MinBertError, OutOfMemory
 from minbert_hf.model.predictor import Predictor
-from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Evaluation
 from minbert_hf.storage.model_folder import save_model
 from minbert_hf.training.folder.checkpoints import Checkpoint
 from minbert_hf.training.folder.run_folder import RunFolder
 from minbert_hf.training.interruption import Interrupted, StopSignals
 from minbert_hf.training.plan import Batch
-from minbert_hf.training.precision import name_of
 from minbert_hf.training.preparation.prepare import Prepared
 from minbert_hf.training.processes import Processes
 from minbert_hf.training.progress import ProgressReport
 from minbert_hf.training.state import MeanLosses, State
 from minbert_hf.training.step import Stepper, rows_by_loss
-from minbert_hf.training.validation import Validator
+from minbert_hf.training.validation import Outputs, Validator
 
 logger = logging.getLogger(__name__)
 
 
 class Loop:
-    """Trains a `prepared` run of a `recipe`. Only the main one of the `processes` writes to the `folder`."""
+    """Trains a `prepared` run. Only the main one of the `processes` writes to the `folder`.
 
-    def __init__(self, prepared: Prepared, recipe: Recipe, folder: RunFolder, processes: Processes) -> None:
+    Args:
+        prepared: What to train. If its recipe has folds, it is not scored while it trains.
+        folder: The run's.
+        processes: All run this.
+        fold: The number of the fold that this is, if it is one.
+    """
+
+    def __init__(self, prepared: Prepared, folder: RunFolder, processes: Processes, fold: int | None = None) -> None:
+        recipe = prepared.recipe
         self.prepared = prepared
         self.recipe = recipe
+        self.checkpoints = folder.checkpoints if fold is None else folder.fold_checkpoints(fold)
         self.folder = folder
         self.processes = processes
         self.record = prepared.record
         self.state = State()
         self.steps = len(prepared.plan)
-        self.stepper = Stepper(prepared, recipe, processes)
+        self.stepper = Stepper(prepared, processes)
         self.predictor = Predictor(self.stepper.cached_encoder or prepared.model, prepared.tokenizer)
         self.validator = Validator(self.predictor, recipe, processes)
         self.dev_samples = {name: dev.sample(recipe.evaluation.rows, seed=0) for name, dev in prepared.dev.items()}
-        self.evaluation_steps = _evaluation_steps(recipe.evaluation, self.steps)
+        self.evaluation_steps = set() if recipe.evaluation.folds else _evaluation_steps(recipe.evaluation, self.steps)
         self.signals = StopSignals()
         self.is_time_to_save = False
         self.last_save_time = time.monotonic()
         self.last_step_time = time.monotonic()
 
-    def run(self) -> RunRecord:
-        """Make the steps that remain, and return the finished run's record."""
-        self._say(f"Training on {self.processes.devices()}, in {name_of(self.stepper.dtype)}.")
+    def make_steps(self) -> None:
+        """Make those that remain. `finish` or `finish_with` then gives the record."""
         self._resume()
         with self.signals, ProgressReport(self.steps, shown=self.processes.is_main) as progress:
             try:
@@ -69,10 +76,31 @@ class Loop:
             except Interrupted:
                 self._save_checkpoint()
                 raise
-        return self._final_record()
+
+    def finish(self) -> RunRecord:
+        """Score the best model on all dev rows."""
+        # Read and not mapped: the file may be saved again below, and Windows cannot replace a mapped file.
+        weights = self.processes.on_main(lambda: load((self.folder.path / SAFE_WEIGHTS_NAME).read_bytes()))
+        self.prepared.model.load_state_dict(weights)
+        self._say(f"Scoring the best model on {sum(map(len, self.prepared.dev.values())):,} dev rows.")
+        record = self._scored_record(self.validator.outputs(self.prepared.dev))
+        if self.validator.changes_model:
+            self._save_model()
+        return record
+
+    def finish_with(self, outputs: Mapping[str, Outputs], seconds: float) -> RunRecord:
+        """Save the last step's model, whose scores are those of the `outputs` of folds that took so many `seconds`."""
+        train = self.validator.scores(self.prepared.train_samples, poll=lambda: None)
+        record = self._scored_record(outputs)
+        self._save_model()
+        record.best = self._scores_now({name: result.score for name, result in record.results.items()}, train)
+        record.history = [record.best]
+        record.seconds = self.state.seconds + seconds
+        self._report(record.best)
+        return record
 
     def _resume(self) -> None:
-        checkpoint = self.processes.on_main(self.folder.checkpoints.latest)
+        checkpoint = self.processes.on_main(self.checkpoints.latest)
         if checkpoint is None:
             return
         checkpoint.restore(self.stepper.network, self.stepper.optimizer)
@@ -113,7 +141,7 @@ class Loop:
         self._require_finite_weights()
         self.state.scaler = self.stepper.scaler.state_dict()
         checkpoint = Checkpoint.of(self.state, self.stepper.network, self.stepper.optimizer)
-        self.processes.on_main(lambda: self.folder.checkpoints.save(checkpoint, self.recipe.checkpoint.keep))
+        self.processes.on_main(lambda: self.checkpoints.save(checkpoint, self.recipe.checkpoint.keep))
         self.is_time_to_save = False
         self.last_save_time = time.monotonic()
 
@@ -150,13 +178,16 @@ class Loop:
             raise
         except MinBertError as error:
             raise MinBertError(f"After step {self.state.step}: {error} Try a lower `optimizer.lr`.") from None
+        return self._scores_now(dev, self.validator.scores(self.prepared.train_samples, self._poll))
+
+    def _scores_now(self, dev: dict[str, float], train: dict[str, float]) -> DevScores:
         return DevScores(
             step=self.state.step,
             tokens=self.state.tokens,
             epochs=self._epochs(),
             losses=self.state.recent.means(),
             dev=dev,
-            train=self.validator.scores(self.prepared.train_samples, self._poll),
+            train=train,
             overall=self.validator.overall(dev),
         )
 
@@ -177,15 +208,8 @@ class Loop:
     def _save_model(self) -> None:
         self.processes.on_main(lambda: save_model(self.prepared.model, self.prepared.tokenizer, self.folder.path))
 
-    def _final_record(self) -> RunRecord:
-        """Score the best model on all dev rows."""
-        # Read and not mapped: the file may be saved again below, and Windows cannot replace a mapped file.
-        weights = self.processes.on_main(lambda: load((self.folder.path / SAFE_WEIGHTS_NAME).read_bytes()))
-        self.prepared.model.load_state_dict(weights)
-        self._say(f"Scoring the best model on {sum(map(len, self.prepared.dev.values())):,} dev rows.")
-        results = self.validator.results(self.prepared.dev)
-        if self.validator.changes_model:
-            self._save_model()
+    def _scored_record(self, outputs: Mapping[str, Outputs]) -> RunRecord:
+        results = self.validator.results(outputs)
         overall = self.validator.overall({name: result.score for name, result in results.items()})
         return self.record.model_copy(update={"results": results, "overall": overall, "seconds": self.state.seconds})
 

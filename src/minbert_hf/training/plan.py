@@ -62,7 +62,8 @@ class Plan(Generic[S]):
         goes_first = np.array([stream.goes_first for stream in streams])
         # Two phases: the streams that go first, then the rest. In each, the other phase's budgets are zero.
         phases = [budgets * members for members in (goes_first, ~goes_first) if members.any()]
-        counts = np.concatenate([_rows_per_pass(phase, fewest, recipe.batch_size, recipe.sampling) for phase in phases])
+        size = recipe.rows_per_batch
+        counts = np.concatenate([_rows_per_pass(phase, fewest, size, recipe.sampling) for phase in phases])
         # (passes + 1, streams) how many rows have been drawn before each pass
         self._drawn = np.pad(counts.cumsum(0), ((1, 0), (0, 0)))
 

@@ -4,6 +4,8 @@ import os
 
 import torch
 
+from minbert_hf.training.processes import Processes
+
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -17,6 +19,11 @@ def choose_dtype(precision: str, device: torch.device) -> torch.dtype:
         return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
     has_bf16 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if has_bf16 else torch.float32
+
+
+def run_dtype(precision: str, processes: Processes) -> torch.dtype:
+    """As `choose_dtype`, and the same in all `processes`."""
+    return common_dtype(processes.gather(choose_dtype(precision, processes.device)))
 
 
 def common_dtype(choices: list[torch.dtype]) -> torch.dtype:

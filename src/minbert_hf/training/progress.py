@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Self
 
@@ -13,6 +15,18 @@ from minbert_hf.training.state import State
 logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_LINES = 30
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """For work that would only repeat what has been said of the same rows."""
+    package = logging.getLogger("minbert_hf")
+    level = package.level
+    package.setLevel(max(level, logging.ERROR))
+    try:
+        yield
+    finally:
+        package.setLevel(level)
 
 
 class ProgressReport:

@@ -14,10 +14,12 @@ from minbert_hf.hub.push import claim_repo, push, require_token
 from minbert_hf.model.devices import advising_on_memory
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training import memory
-from minbert_hf.training.folder.continuing import continued, data_changes
+from minbert_hf.training.folder.continuing import as_begun, continued, data_changes
 from minbert_hf.training.folder.migrations import format_1_data_changes, with_format_1_plan
 from minbert_hf.training.folder.output import LOG_FOLDER, OutputFolder
+from minbert_hf.training.folds import run_folds
 from minbert_hf.training.loop import Loop
+from minbert_hf.training.precision import name_of, run_dtype
 from minbert_hf.training.preparation.backbone import load_config, quiet_transformers
 from minbert_hf.training.preparation.prepare import Prepared, prepare
 from minbert_hf.training.processes import Processes
@@ -35,7 +37,7 @@ def train(recipe: Recipe, output_dir: str | Path, overwrite: bool = False, devic
         device: Such as `cpu` or `cuda:1`. By default it is the GPU, if there is one.
 
     Returns:
-        The run's record, with the dev scores of each task under `results`.
+        The run's record, with a `TaskResult` for each task under `results`. docs/using.md lists the fields.
     """
     recipe = recipe.validated()
     check_license(recipe.license)
@@ -44,7 +46,7 @@ def train(recipe: Recipe, output_dir: str | Path, overwrite: bool = False, devic
         try:
             with quiet_transformers():
                 prepared = processes.on_main(lambda: _prepare_and_lock(recipe, output, processes))
-                record = prepared.record if prepared.record.finished else _train(prepared, recipe, output, processes)
+                record = prepared.record if prepared.record.finished else _train(prepared, output, processes)
             record = processes.on_main(lambda: _clean_up(record, output))
         finally:
             output.close()
@@ -60,18 +62,22 @@ def _prepare_and_lock(recipe: Recipe, output: OutputFolder, processes: Processes
     Format 1 is that of run folders from an earlier release. A new run skips its branches.
     """
     earlier = output.check(recipe)
+    stated = recipe
+    if earlier:
+        recipe = as_begun(recipe, earlier)
     if recipe.push:
         require_token()
     if earlier and earlier.started_in_format == 1:
         prepared = _prepare_from_format_1(recipe, earlier, output, processes)
     else:
         prepared = prepare(recipe, processes.device)
+    recipe = prepared.recipe
     if earlier and earlier.format > 1:
         output.refuse_changed_data(data_changes(earlier, prepared.record))
     if recipe.push:
         claim_repo(recipe.push.repo, recipe.push.public)
 
-    output.take(recipe, earlier)
+    output.take(stated, earlier)
     if earlier and earlier.finished:
         logger.info(f"{output.path} already holds the finished run of this recipe.")
         prepared.record = _restated(earlier, recipe, output)
@@ -105,12 +111,17 @@ def _restated(finished: RunRecord, recipe: Recipe, output: OutputFolder) -> RunR
 
 
 @advising_on_memory(memory.ADVICE)
-def _train(prepared: Prepared, recipe: Recipe, output: OutputFolder, processes: Processes) -> RunRecord:
-    loop = Loop(prepared, recipe, output.folder, processes)
+def _train(prepared: Prepared, output: OutputFolder, processes: Processes) -> RunRecord:
+    where = f"{processes.devices()}, in {name_of(run_dtype(prepared.recipe.precision, processes))}"
+    if processes.is_main:
+        logger.info(f"Training on {where}.")
     with output.noting_logs(prepared.record) if processes.is_main else nullcontext():
         processes.accelerator.init_trackers("minbert")
     try:
-        record = loop.run()
+        out_of_fold = run_folds(prepared, output.folder, processes) if prepared.folds else None
+        loop = Loop(prepared, output.folder, processes)
+        loop.make_steps()
+        record = loop.finish_with(*out_of_fold) if out_of_fold else loop.finish()
     finally:
         for tracker in processes.accelerator.trackers:  # `end_training` would also disconnect the processes
             tracker.finish()

@@ -20,7 +20,6 @@ from torch import Tensor, nn
 
 from minbert_hf.model.devices import LaterRead, send
 from minbert_hf.model.errors import MinBertError
-from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training.cached_encoder import CachedEncoder
 from minbert_hf.training.encoding import Pass, PassEncoder
 from minbert_hf.training.memory import tokens_at_once
@@ -28,7 +27,7 @@ from minbert_hf.training.objectives.base import Request
 from minbert_hf.training.optimizer import build_optimizer, follow_schedule
 from minbert_hf.training.pcgrad import GradientSurgery
 from minbert_hf.training.plan import Batch
-from minbert_hf.training.precision import autocast, choose_dtype, common_dtype
+from minbert_hf.training.precision import autocast, run_dtype
 from minbert_hf.training.preparation.prepare import Prepared
 from minbert_hf.training.preparation.streams import Loss, LossStream
 from minbert_hf.training.processes import Processes
@@ -69,9 +68,10 @@ class _Unchecked:
 
 
 class Stepper:
-    """Makes the steps of a `prepared` run of a `recipe`, in each of the `processes`."""
+    """Makes the steps of a `prepared` run, in each of the `processes`."""
 
-    def __init__(self, prepared: Prepared, recipe: Recipe, processes: Processes) -> None:
+    def __init__(self, prepared: Prepared, processes: Processes) -> None:
+        recipe = prepared.recipe
         self.recipe = recipe
         self.processes = processes
         self.model = prepared.model
@@ -85,7 +85,7 @@ class Stepper:
         self.encoder = PassEncoder(self.model.bert, self.cached_encoder, limit)
         is_frozen = self.cached_encoder is not None
         self.optimizer = build_optimizer(self.network, self.model, recipe, len(self.plan), is_frozen)
-        self.dtype = common_dtype(processes.gather(choose_dtype(recipe.precision, processes.device)))
+        self.dtype = run_dtype(recipe.precision, processes)
         self.scaler = torch.amp.GradScaler(processes.device.type, enabled=self.dtype == torch.float16)
         rows = rows_by_loss(Batch(stream, np.arange(len(stream.lengths))) for stream in self.plan.streams)
         self.task_rows = Counter({name: rows[name] for name in recipe.tasks})  # how many training rows each has

@@ -1,7 +1,8 @@
 """Score the model that is being trained. Each process predicts its part of the rows, and all get every result."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import expit
 
 from minbert_hf.data.examples import Examples
 from minbert_hf.evaluation.embeddings import embedding_cosines, embedding_metrics
+from minbert_hf.evaluation.intervals import intervals
 from minbert_hf.evaluation.kinds import scorer_of
 from minbert_hf.evaluation.record import TaskResult
 from minbert_hf.evaluation.shared_rows import logits_by_task, sharing_rows
@@ -30,7 +32,27 @@ def chosen_metric(task: Task, recipe: Recipe) -> str:
     metric = recipe.tasks[task.name].metric or scorer.default_metric()
     if metric not in scorer.formulas:
         raise MinBertError(f"Task {task.name!r}: `metric` must be {' or '.join(scorer.formulas)}, not {metric!r}.")
+    if recipe.tasks[task.name].calibrate and not scorer.can_calibrate:
+        raise MinBertError(f"Task {task.name!r}: `calibrate` needs a task with classes or labels for whole rows.")
     return metric
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What a model gave for some `examples` of one task."""
+
+    examples: Examples
+    logits: np.ndarray
+    cosines: np.ndarray | None  # (rows, 1) if the rows also judge the embeddings
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Outputs"]) -> "Outputs":
+        """Those of all `parts`, in order."""
+        cosines = [part.cosines for part in parts if part.cosines is not None]
+        examples = Examples.concatenate([part.examples for part in parts])
+        return cls(
+            examples, np.concatenate([part.logits for part in parts]), np.concatenate(cosines) if cosines else None
+        )
 
 
 class Validator:
@@ -45,8 +67,8 @@ class Validator:
 
         unstated = [name for name, spec in recipe.tasks.items() if spec.thresholds is None]
         self.fitted_tasks = [name for name in unstated if self.scorers[name].has_thresholds]
-        # Whether `results` leaves other thresholds in the model than it found.
-        self.changes_model = bool(self.fitted_tasks) or any(spec.tune_threshold for spec in recipe.tasks.values())
+        corrects_heads = any(spec.tune_threshold or spec.calibrate for spec in recipe.tasks.values())
+        self.changes_model = bool(self.fitted_tasks) or corrects_heads  # in `results`
 
     def scores(
         self, examples: Mapping[str, Examples], poll: Callable[[], object], fit_thresholds: bool = False
@@ -60,7 +82,8 @@ class Validator:
         """
         logits = self._logits(examples, poll)
         if fit_thresholds:
-            self._fit_thresholds(examples, logits)
+            for name in self.fitted_tasks:
+                self._fit_thresholds(name, logits[name], examples[name].labels)
         return {
             name: self.scorers[name].metrics(logits[name], part.labels)[self.metric_names[name]]
             for name, part in examples.items()
@@ -72,18 +95,25 @@ class Validator:
             scores = {name: course.as_counted(self.metric_names[name], score) for name, score in scores.items()}
         return float(np.mean(list(scores.values())))
 
-    def results(self, dev: Mapping[str, Examples]) -> dict[str, TaskResult]:
-        """All metrics of each task on its `dev` rows. The model's thresholds are fitted on them first."""
+    def outputs(self, dev: Mapping[str, Examples]) -> dict[str, Outputs]:
+        """The model's outputs for each task's `dev` rows."""
         logits = self._logits(dev, poll=lambda: None)
-        self._fit_thresholds(dev, logits)
-        return {name: self._result(name, part, logits[name]) for name, part in dev.items()}
+        return {name: Outputs(part, logits[name], self._cosines(name, part)) for name, part in dev.items()}
 
-    def _fit_thresholds(self, dev: Mapping[str, Examples], logits: Mapping[str, np.ndarray]) -> None:
-        for name in self.fitted_tasks:
-            task = self.scorers[name].fitted(logits[name], dev[name].labels)
-            self.predictor.config.replace_task(task)
-            self.predictor.tasks[name] = task
-            self.scorers[name] = scorer_of(task)
+    def results(self, outputs: Mapping[str, Outputs]) -> dict[str, TaskResult]:
+        """All metrics of each task's `outputs`. The model's temperatures and thresholds are fitted on them first."""
+        return {name: self._result(name, own) for name, own in outputs.items()}
+
+    def _cosines(self, name: str, dev: Examples) -> np.ndarray | None:
+        if not self.scorers[name].judges_embeddings:
+            return None
+        return self._compute(lambda rows: {name: embedding_cosines(self.predictor, rows)}, dev.rows)[name]
+
+    def _fit_thresholds(self, name: str, logits: np.ndarray, labels: np.ndarray) -> None:
+        task = self.scorers[name].fitted(logits, labels)
+        self.predictor.config.replace_task(task)
+        self.predictor.tasks[name] = task
+        self.scorers[name] = scorer_of(task)
 
     def _logits(self, examples: Mapping[str, Examples], poll: Callable[[], object]) -> dict[str, np.ndarray]:
         logits: dict[str, np.ndarray] = {}
@@ -92,25 +122,38 @@ class Validator:
             logits |= logits_by_task(group, partial(self._compute, predict, poll=poll))
         return logits
 
-    def _result(self, name: str, dev: Examples, logits: np.ndarray) -> TaskResult:
-        scorer = self.scorers[name]
-        threshold = None
-        if self.recipe.tasks[name].tune_threshold:
+    def _result(self, name: str, outputs: Outputs) -> TaskResult:
+        spec = self.recipe.tasks[name]
+        head = self.predictor.model.head(self.scorers[name].task)
+        dev = outputs.examples
+        logits = outputs.logits
+        temperature = threshold = None
+        if spec.calibrate:
+            temperature = self.scorers[name].temperature(logits, dev.labels)
+            head.scale_logits(1 / temperature)
+            logits = logits / temperature
+        if name in self.fitted_tasks:
+            self._fit_thresholds(name, logits, dev.labels)
+        if spec.tune_threshold:
             margin = best_margin(logits[:, 1] - logits[:, 0], dev.labels, self.metric_names[name])
-            self.predictor.model.head(scorer.task).favour_second_class(margin)
+            head.favour_second_class(margin)
             logits[:, 1] += margin
             threshold = float(expit(-margin))
+
+        scorer = self.scorers[name]
         metrics = scorer.metrics(logits, dev.labels)
-        if scorer.judges_embeddings:
-            cosines = self._compute(lambda rows: {name: embedding_cosines(self.predictor, rows)}, dev.rows)[name]
-            metrics |= embedding_metrics(scorer, cosines, dev.labels)
+        if outputs.cosines is not None:
+            metrics |= embedding_metrics(scorer, outputs.cosines, dev.labels)
+        (interval,) = intervals(scorer, logits, dev.labels, [self.metric_names[name]]).values()
         return TaskResult(
             rows=len(dev),
             metric=self.metric_names[name],
             metrics=metrics,
+            interval=interval,
             confusion=scorer.confusion(logits, dev.labels),
             by_label=scorer.by_label(logits, dev.labels),
             threshold=threshold,
+            temperature=temperature,
         )
 
     def _compute(

@@ -22,10 +22,18 @@ FREE_FIELDS = {
 FREE_SOURCE_FIELDS = {"file", "sheet", "header", "encoding", "columns", "credit"}
 
 
+def as_begun(recipe: Recipe, earlier: RunRecord) -> Recipe:
+    """The `recipe` with what was chosen for the `earlier` run, which keeps that whatever would be chosen today."""
+    if earlier.started_in_format == 1:
+        return recipe.model_copy(update={"defaults": "plain"}).validated()
+    return recipe.filled(earlier.choices)
+
+
 def recipe_changes(earlier: RunRecord, recipe: Recipe) -> list[str]:
     """A phrase for each difference between the `earlier` run's recipe and `recipe` that would change the model."""
     # Through the schema, so that a field that was added since that run counts with its default.
     old = Recipe.from_record(earlier.recipe)
+    recipe = as_begun(recipe, earlier)
     may_move = earlier.backbone_digest is not None or _has_moved(old.backbone, recipe.backbone)
     return list(_differences(_decisive_values(old, may_move), _decisive_values(recipe, may_move)))
 
@@ -68,7 +76,7 @@ def continued(earlier: RunRecord, record: RunRecord) -> RunRecord:
         )
     if not same_dev:
         logger.warning("It is now scored on other dev rows, none of which it was trained on.")
-    kept = {"history": earlier.history, "log_files": earlier.log_files}
+    kept = {"history": earlier.history, "log_files": earlier.log_files, "choices": earlier.choices}
     # Scores on other rows cannot be compared, so the next evaluation then gives the best model.
     return record.model_copy(update=kept | {"best": earlier.best if same_dev else None})
 

@@ -100,7 +100,7 @@ class OutputFolder:
 
     def close(self) -> None:
         """A replacement that failed before its first checkpoint leaves nothing to continue."""
-        if self.lock.is_locked and self.folder is self.replacement and not self.replacement.checkpoints.files():
+        if self.lock.is_locked and self.folder is self.replacement and not self.replacement.checkpoint_files():
             waiting = self.replacement.record()
             if not (waiting and waiting.finished):
                 self._discard_replacement()

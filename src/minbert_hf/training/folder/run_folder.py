@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from minbert_hf.cards.names import confusion_files
+from minbert_hf.cards.names import CURVES_FILE, confusion_files
 from minbert_hf.data.seen import INHERITED_FILE, SeenRows
 from minbert_hf.evaluation.record import RECORD_FILE, RunRecord
 from minbert_hf.model.migrations import FORMER_CODE_FILES
@@ -24,6 +24,14 @@ class RunFolder:
         self.path = path
         self.checkpoints = Checkpoints(path / "checkpoints")
 
+    def fold_checkpoints(self, number: int) -> Checkpoints:
+        """Those of the fold with this `number`."""
+        return Checkpoints(self.checkpoints.folder / f"fold-{number}")
+
+    def checkpoint_files(self) -> list[str]:
+        """The names of all, also of the folds'."""
+        return [path.relative_to(self.path).as_posix() for one in self._all_checkpoints() for path in one.files()]
+
     def record(self) -> RunRecord | None:
         """That of the run which it holds; None if it holds none."""
         record = RunRecord.read(self.path)
@@ -33,7 +41,7 @@ class RunFolder:
 
     def remove_abandoned_files(self) -> None:
         """Delete what a killed process was writing."""
-        for folder in (self.path, self.checkpoints.folder):
+        for folder in (self.path, *(one.folder for one in self._all_checkpoints())):
             remove_abandoned(folder)
 
     def begin(self, recipe: Recipe, record: RunRecord, seen: SeenRows) -> None:
@@ -59,7 +67,7 @@ class RunFolder:
     def remove_checkpoints(self, record: RunRecord) -> None:
         """Delete those of the finished run of `record`, once: a file that appears among them later is the user's."""
         if record.has_checkpoints:
-            remove_files(self.path, self._checkpoint_files())
+            remove_files(self.path, self.checkpoint_files())
             record.has_checkpoints = False
             record.write(self.path)
 
@@ -84,11 +92,13 @@ class RunFolder:
     def _files_of_some_runs(self, record: RunRecord) -> list[str]:
         """What this run wrote, apart from the files that every run has."""
         names = [*record.log_files, *confusion_files(record).values(), INHERITED_FILE]
+        if not record.recipe["evaluation"].get("folds"):
+            names.append(CURVES_FILE)
         if record.started_in_format == 1:
             names += FORMER_CODE_FILES
         if record.has_checkpoints or not record.finished:
-            names += self._checkpoint_files()
+            names += self.checkpoint_files()
         return names
 
-    def _checkpoint_files(self) -> list[str]:
-        return [path.relative_to(self.path).as_posix() for path in self.checkpoints.files()]
+    def _all_checkpoints(self) -> list[Checkpoints]:
+        return [self.checkpoints, *map(Checkpoints, filter(Path.is_dir, self.checkpoints.folder.glob("fold-*")))]

@@ -47,11 +47,17 @@ class Materials:
         """The tokens of `rows` and how many were cut, from the cache if they are many."""
 
         def compute() -> Arrays:
-            tokens, truncated = self.row_tokenizer(rows)
-            return {"ids": tokens.ids, "lengths": tokens.lengths, "truncated": np.array([truncated])}
+            tokens, is_cut = self.row_tokenizer(rows)
+            return {"ids": tokens.ids, "lengths": tokens.lengths, "truncated": np.array([is_cut.sum()])}
 
         arrays = cached(compute, rows, RowTokenizer, self.row_tokenizer.settings())
         return Sequences(arrays["ids"], arrays["lengths"]), arrays["truncated"].item()
+
+    def has_long_texts(self, rows: list[Row]) -> bool:
+        """Whether any of the `rows` has more tokens than the model reads at once."""
+        room = self.row_tokenizer.max_tokens - 3  # a text has at most one token more than it has bytes
+        _, is_cut = self.row_tokenizer([row for row in rows if len(row[0].encode(errors="replace")) > room])
+        return bool(is_cut.any())
 
     def single_texts(self, name: str, tasks: Sequence[str] | None) -> Sequences:
         """Each distinct text of these `tasks`, or of all, that no dev or test split holds."""

@@ -17,8 +17,8 @@ from minbert_hf.training.objectives.materials import Materials
 class SharedRows:
     """Every row that one of some training sets labels, as the sequences of one stream.
 
-    A row is one sequence. If a span task reads the table, a long text is one for each of its windows, and the other
-    tasks read the first of these.
+    A row is one sequence. If a task reads long texts whole, such a text is one for each of its windows, and tasks
+    that cut read the first of these.
     """
 
     rows: list[Row]
@@ -36,7 +36,8 @@ class SharedRows:
         line_numbers = np.array(sorted(by_line))
         rows = [by_line[number] for number in line_numbers.tolist()]
 
-        if any(part.task.reads_tokens for part in parts):
+        has_spans = any(part.task.reads_tokens for part in parts)
+        if has_spans or (any(part.task.reads_whole for part in parts) and materials.has_long_texts(rows)):
             windows = materials.row_tokenizer.windows([text for (text,) in rows])
             return cls(rows, line_numbers, windows.sequences, None, windows)
         tokens = materials.tokenize_and_report(", ".join(part.name for part in parts), rows)
@@ -49,16 +50,13 @@ class SharedRows:
         """(examples,) the index in `rows` of each example of `part`."""
         return np.searchsorted(self.line_numbers, part.examples.line_numbers)
 
-    def first_sequences(self, rows: np.ndarray) -> np.ndarray:
-        """The first sequence of each of these `rows`."""
-        return rows if self.windows is None else self.windows.firsts[rows]
-
     def sequences_read(self, part: TrainingSet) -> np.ndarray:
         """The sequences in which the task of `part` has a target."""
         rows = self.rows_of(part)
-        if self.windows is None or not part.task.reads_tokens:
-            return self.first_sequences(rows)
-        return ranges(self.windows.firsts[rows], self.windows.counts[rows])
+        if self.windows is None:
+            return rows
+        firsts = self.windows.firsts[rows]
+        return ranges(firsts, self.windows.counts[rows]) if part.task.reads_whole else firsts
 
     def rows_in(self, sequences: np.ndarray) -> np.ndarray:
         """The row from which each of these `sequences` comes."""
@@ -69,14 +67,13 @@ class SharedRows:
     def offsets(self, rows: np.ndarray) -> list[np.ndarray]:
         """For each of these `rows`, the (tokens, 2) characters of its text's tokens."""
         assert self.windows is not None
-        by_text = self.windows.by_text(self.windows.offsets)
-        return [by_text[row] for row in rows]
+        return [self.windows.offsets_by_text[row] for row in rows]
 
     def by_sequence(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The `values` of these `rows` -> (sequences, ...), with zeros for all others."""
-        spread = np.zeros((len(self.tokens), *values.shape[1:]), values.dtype)
-        spread[self.first_sequences(rows)] = values
-        return spread
+        """The `values` of these `rows` -> (sequences, ...). Each window has its row's, and all others have zeros."""
+        spread = np.zeros((len(self.rows), *values.shape[1:]), values.dtype)
+        spread[rows] = values
+        return spread if self.windows is None else spread.repeat(self.windows.counts, axis=0)
 
     def by_token(self, rows: np.ndarray, values: Sequence[np.ndarray], filler: int) -> np.ndarray:
         """The `values` for the tokens of each of these `rows` -> (all of `tokens.ids`, ...), and elsewhere `filler`."""

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.sources import TrainingSet
-from minbert_hf.model.heads import Head
 from minbert_hf.model.kinds import IGNORED
 from minbert_hf.model.modeling import MinBertForMultitask, encoder_inputs
 from minbert_hf.model.sequences import Sequences, ranges
@@ -37,6 +36,8 @@ class Supervised(Objective):
     class_sets: np.ndarray | None  # (labels, classes) if a label stands for several classes
     class_weights: np.ndarray | None  # (classes,)
     ordinal_smoothing: float
+    logit_offsets: np.ndarray | None  # (classes,) added in training only, so that rare classes get wider margins
+    window_shares: np.ndarray | None  # (rows,) if a long text has a row for each window, which together weigh as one
     teacher: TeacherTargets | None = None
 
     @property
@@ -57,14 +58,9 @@ class Supervised(Objective):
         if self.task.reads_tokens:
             of_words = losses.index_select(0, targets["words"])
             losses = losses.new_zeros(len(request.texts)).index_add(0, targets["row_of_word"], of_words)
+        if self.window_shares is not None:
+            losses = losses * targets["shares"]
         return request.shard.gather(losses).index_select(0, targets["labelled_rows"]).mean()
-
-    def start_head(self, model: MinBertForMultitask) -> None:
-        """Set the bias of a new head in `model` from the frequencies of the labels."""
-        head = model.head(self.task)
-        if self.labels is not None and isinstance(head, Head):
-            labels = self.labels if self.task.reads_tokens else self.labels[self.has_target]
-            head.output.bias.data += torch.from_numpy(self.task.output.prior_logits(labels))
 
     def _rows(self, shard: Shard, random: np.random.Generator) -> Sequences:
         rows = self.tokens[shard.rows]
@@ -84,6 +80,10 @@ class Supervised(Objective):
             targets["row_of_word"] = np.arange(len(rows)).repeat(lengths - 2)
         if self.teacher is not None:
             targets["teacher"] = self.teacher.logits[indices].astype(np.float32)
+        if self.window_shares is not None:
+            targets["shares"] = self.window_shares[rows]
+        if self.logit_offsets is not None:
+            targets["offsets"] = self.logit_offsets
         if self.labels is None:
             return targets
         labels = self.labels[indices]
@@ -105,6 +105,8 @@ class Supervised(Objective):
         return self.teacher.weight * taught + (1 - self.teacher.weight) * self._label_losses(logits, targets)
 
     def _label_losses(self, logits: Tensor, targets: dict[str, Tensor]) -> Tensor:
+        if self.logit_offsets is not None:
+            logits = logits + targets["offsets"]
         if self.class_sets is not None:  # any class of the set is right: the loss is on their total probability
             return -logits.log_softmax(1).masked_fill(~targets["is_right"], -torch.inf).logsumexp(1)
         if self.ordinal_smoothing:
@@ -119,6 +121,7 @@ def build_supervised(part: TrainingSet, shared: SharedRows, materials: Materials
     spec = materials.recipe.tasks[part.task.name]
     has_target = np.zeros(len(shared.tokens), bool)
     has_target[shared.sequences_read(part)] = True
+    pools_windows = part.task.reads_whole and not part.task.reads_tokens
     return Supervised(
         task=part.task,
         tokens=shared.tokens,
@@ -128,6 +131,8 @@ def build_supervised(part: TrainingSet, shared: SharedRows, materials: Materials
         class_sets=part.class_sets,
         class_weights=_class_weights(part.task, materials),
         ordinal_smoothing=spec.ordinal_smoothing,
+        logit_offsets=_logit_offsets(part.task, materials),
+        window_shares=shared.windows.shares if shared.windows and pools_windows else None,
     )
 
 
@@ -144,12 +149,21 @@ def _class_weights(task: Task, materials: Materials) -> np.ndarray | None:
     classes = targets_of(task).classes
     if isinstance(stated, dict):
         return np.array([stated.get(name, 1.0) for name in classes])
-    parts = materials.corpus.labelled_sets(task.name)
-    if stated is None or not parts:
-        return None
-    labels = np.concatenate([part.examples.labels for part in parts]).astype(int)
-    counts = np.bincount(labels, minlength=len(classes))
-    return len(labels) / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    counts = _class_counts(task, materials) if stated else None
+    return None if counts is None else counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+
+
+def _logit_offsets(task: Task, materials: Materials) -> np.ndarray | None:
+    """Logit adjustment (Menon et al. 2021)."""
+    strength = materials.recipe.tasks[task.name].logit_adjustment
+    counts = _class_counts(task, materials) if strength else None
+    return None if counts is None else (strength * np.log(np.maximum(counts, 1))).astype(np.float32)
+
+
+def _class_counts(task: Task, materials: Materials) -> np.ndarray | None:
+    """(classes,) the labelled training rows of each; None if the task has none."""
+    labels = [part.examples.labels for part in materials.corpus.labelled_sets(task.name)]
+    return np.bincount(np.concatenate(labels).astype(int), minlength=task.output.size) if labels else None
 
 
 def _ordinal_targets(labels: np.ndarray, classes: int, smoothing: float) -> np.ndarray:

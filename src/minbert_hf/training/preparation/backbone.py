@@ -69,6 +69,8 @@ def load_model(
         changes["second_text_type"] = int(config.type_vocab_size > 1)
     torch.manual_seed(recipe.seed)
     model = MinBertForMultitask.from_pretrained(recipe.backbone, dtype=torch.float32, **changes)
+    for parameter in model.parameters():  # they lie unaligned in a mapped file, which slows a CPU's every step
+        parameter.data = parameter.data.clone()
     for task in grown:
         model.add_classes(task)
     if recipe.dropout is not None:

@@ -35,8 +35,7 @@ def require_readable(tokenize: RowTokenizer, rows: Sequence[Row], source: str, r
         source: Its name, for the message.
         reader: Whose tokenizer it is, for the message.
     """
-    interval = len(rows) // SAMPLED_ROWS + 1
-    sample = [tuple(text[:SAMPLED_CHARACTERS] for text in row) for row in rows[::interval]]
+    sample = sample_of(rows)
     problems = tokenize.problems(sample)
     if problems.count("empty") > len(sample) / 2:
         raise MinBertError(f"Most texts of {source} are empty. Check that the right column is read as the text.")
@@ -46,6 +45,12 @@ def require_readable(tokenize: RowTokenizer, rows: Sequence[Row], source: str, r
             f"The {reader}'s vocabulary does not know most of the text in {source}. "
             f"Start from a multilingual backbone, such as {MULTILINGUAL_BACKBONE} or FacebookAI/xlm-roberta-base."
         )
+
+
+def sample_of(rows: Sequence[Row]) -> list[Row]:
+    """The starts of some `rows`, at even intervals."""
+    interval = len(rows) // SAMPLED_ROWS + 1
+    return [tuple(text[:SAMPLED_CHARACTERS] for text in row) for row in rows[::interval]]
 
 
 def answerable(tokenize: RowTokenizer, examples: Examples, source: str) -> Examples:

@@ -1,11 +1,14 @@
 """The mixture: one stream for each table that tasks are trained on, and one for each objective of the recipe."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.sources import TrainingSet
+from minbert_hf.model.tasks import Task
 from minbert_hf.recipes.sections import Budget, ObjectiveRecipe
 from minbert_hf.training.objectives.base import Objective
 from minbert_hf.training.objectives.cosent import build_cosent
@@ -55,6 +58,18 @@ class TaskStream:
     stream: LossStream
 
 
+# Each stream of tasks, with the sequences of it that the plan ever draws.
+DrawnRows = list[tuple[TaskStream, np.ndarray]]
+
+
+def drawn_examples(drawn: DrawnRows) -> Iterator[tuple[TrainingSet, np.ndarray]]:
+    """Each training set, with the indices of its examples that are `drawn`."""
+    for task_stream, sequences in drawn:
+        rows = task_stream.shared.rows_in(sequences)
+        for part, _ in task_stream.members:
+            yield part, np.flatnonzero(np.isin(task_stream.shared.rows_of(part), rows))
+
+
 def build_streams(materials: Materials, share_tables: bool) -> tuple[list[TaskStream], list[LossStream]]:
     """The streams of the tasks, and those of the recipe's `objectives`.
 
@@ -66,7 +81,8 @@ def build_streams(materials: Materials, share_tables: bool) -> tuple[list[TaskSt
         groups.setdefault(key if share_tables else part.name, []).append(part)
     tables = [(parts, SharedRows.of(parts, materials)) for parts in groups.values()]
 
-    epochs = materials.recipe.epochs or _default_epochs(sum(len(shared.tokens) for _, shared in tables), materials)
+    steps_per_epoch = sum(len(shared.tokens) for _, shared in tables) / materials.recipe.rows_per_batch
+    epochs = materials.recipe.epochs or plain_epochs(steps_per_epoch, materials.corpus.tasks.values())
     task_streams = [_task_stream(parts, shared, epochs, materials) for parts, shared in tables]
     others = [_objective_stream(name, spec, epochs, materials) for name, spec in materials.recipe.objectives.items()]
     return task_streams, others
@@ -96,9 +112,9 @@ def _objective_stream(name: str, spec: ObjectiveRecipe, epochs: float, materials
     )
 
 
-def _default_epochs(rows: int, materials: Materials) -> int:
-    fewest_steps = max(targets_of(task).fewest_steps for task in materials.corpus.tasks.values())
-    steps_per_epoch = rows / materials.recipe.batch_size
+def plain_epochs(steps_per_epoch: float, tasks: Iterable[Task]) -> int:
+    """The epochs for `tasks` whose heads start at random, on rows that fill so many `steps_per_epoch`."""
+    fewest_steps = max(targets_of(task).fewest_steps for task in tasks)
     return min(max(math.ceil(fewest_steps / steps_per_epoch), USUAL_EPOCHS), MOST_EPOCHS)
 
 

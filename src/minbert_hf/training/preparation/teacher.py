@@ -15,13 +15,46 @@ from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.spans import TokenLogits
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.texts import Row
+from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.storage.model_folder import model_digest
-from minbert_hf.training.precision import autocast
+from minbert_hf.training.objectives.distillation import TeacherTargets, for_student_tokens
+from minbert_hf.training.precision import autocast, choose_dtype
 from minbert_hf.training.preparation.readability import require_readable
+from minbert_hf.training.preparation.streams import DrawnRows, drawn_examples
 
 logger = logging.getLogger(__name__)
 
 SAVE_EVERY_ROWS = 20_000
+
+
+def add_teacher_targets(recipe: Recipe, drawn: DrawnRows, device: torch.device) -> str | None:
+    """Give the `drawn` rows the outputs of the `recipe`'s teacher, computed on a `device`. Returns its digest."""
+    for part, _ in drawn_examples(drawn):
+        if part.task.name not in recipe.taught_tasks() and not part.source.labelled:
+            raise MinBertError(f"tasks.{part.name} has no labels, so it needs a teacher under `distillation`.")
+    spec = recipe.distillation
+    if spec is None:
+        return None
+    teacher = Teacher(spec.teacher, device, choose_dtype(recipe.precision, device))
+    for part, _ in drawn_examples(drawn):
+        if part.task.name in recipe.taught_tasks():
+            teacher.check(part.task)
+
+    for task_stream, sequences in drawn:
+        shared = task_stream.shared
+        taught = [member for member in task_stream.members if member[0].task.name in recipe.taught_tasks()]
+        if not taught:
+            continue
+        rows = np.unique(shared.rows_in(sequences))
+        outputs = teacher.logits([part.task for part, _ in taught], [shared.rows[row] for row in rows])
+        for part, objective in taught:
+            own = outputs[part.task.name]
+            if part.task.reads_tokens:
+                logits = shared.by_token(rows, list(map(for_student_tokens, own, shared.offsets(rows))), filler=0)
+            else:
+                logits = shared.by_sequence(rows, np.stack(own))
+            objective.teacher = TeacherTargets(logits, spec.weight, spec.temperature)
+    return teacher.digest
 
 
 class Teacher:
