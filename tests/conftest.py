@@ -117,7 +117,8 @@ def ticket_models(tmp_path_factory, backbones):
         home = tmp_path_factory.mktemp(f"tickets-{kind}")
         settings = {"epochs": 12, "freeze": "nothing", "dropout": 0, "optimizer": {"lr": 1e-2}}
         recipe = minbert_hf.Recipe.load(
-            tickets.save_recipe(home, backbone, 160, **settings), ["tasks.size.pooling=mean"]
+            tickets.save_recipe(home, backbone, 160, **settings),
+            ["tasks.size.pooling=mean", "tasks.topics.pooling=cls"],
         )
         folders[kind] = home / "model"
         minbert_hf.train(recipe, folders[kind])

@@ -95,7 +95,7 @@ def test_a_run_with_a_faulty_plan_goes_on_from_its_state_with_the_right_one(proj
 def test_a_continued_run_is_never_scored_on_rows_that_it_trained_on(project, monkeypatch):
     scored, result = {}, Validator._result
     monkeypatch.setattr(
-        Validator, "_result", lambda *a: scored.update({a[1]: a[2].line_numbers.tolist()}) or result(*a)
+        Validator, "_result", lambda *a: scored.update({a[1]: a[2].examples.line_numbers.tolist()}) or result(*a)
     )
     train(Recipe.load("recipe.yaml"), "run")
     assert [len(lines) for lines in scored.values()] == [8, 8, 4]

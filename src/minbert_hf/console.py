@@ -103,7 +103,7 @@ def _table_by_label(by_label: Mapping[str, Mapping[str, float]]) -> str:
     return "\n".join(lines)
 
 
-def print_outcome(record: "RunRecord", folder: Path) -> None:
+def print_outcome(record: RunRecord, folder: Path) -> None:
     """Show the scores in a finished run's `record`, the answers of the model in `folder`, and what to do next."""
     from minbert_hf.evaluation.caveats import caveat_for_run
 

@@ -13,7 +13,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import tiny
+from support import tickets, tiny
 
 from minbert_hf import MinBertError, MinBertForMultitask, Predictor, Recipe, Task, export, train
 from minbert_hf.exporting.onnx import folder as onnx_folder
@@ -137,7 +137,7 @@ def test_the_commands_take_an_export(minbert, model, tmp_path):
         json.loads(minbert("evaluate", folder, file, "--task", "similarity", "--json").out)
         for folder in (tmp_path / "onnx", model)
     )
-    assert own == pytest.approx({name: other[name] for name in own}, abs=1e-4)
+    assert own == tickets.rounded({name: other[name] for name in own})
     assert "seen" not in own
     assert len(minbert("predict", tmp_path / "onnx", file, "--task", "paraphrase").out.splitlines()) == 20
     assert (

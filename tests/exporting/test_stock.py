@@ -45,8 +45,7 @@ def test_stock_repos_match_the_predictor(models, minbert, tmp_path, monkeypatch,
 
 
 def test_a_head_with_no_stock_form_is_named(models, tmp_path, caplog):
-    assert export(models["siamese"], tmp_path) == [tmp_path / "embeddings"]
-    assert "'sentiment' has no stock form: it reads the mean" in caplog.text
+    assert export(models["siamese"], tmp_path) == [tmp_path / "embeddings", tmp_path / "sentiment"]
     assert "'paraphrase' has no stock form: it encodes the texts of a pair apart" in caplog.text
 
 

@@ -24,10 +24,10 @@ def test_tokens_are_those_of_the_tokenizer(tokenizer, pairs, limit):
         pairs = [(first, second[: limit // 2]) for first, second in pairs]
     for rows in (pairs, [pair[:1] for pair in pairs]):
         columns = [list(column) for column in zip(*rows, strict=True)]
-        tokens, truncated = RowTokenizer(tokenizer, limit)(rows)
+        tokens, is_cut = RowTokenizer(tokenizer, limit)(rows)
         expected = tokenizer(*columns, truncation=True, max_length=limit)
         assert [ids.tolist() for ids in tokens] == expected.input_ids
-        assert truncated == sum(len(ids) > limit for ids in tokenizer(*columns, verbose=False).input_ids)
+        assert is_cut.tolist() == [len(ids) > limit for ids in tokenizer(*columns, verbose=False).input_ids]
         if "token_type_ids" in expected:
             assert (
                 tokens.in_second_text(tokenizer.sep_token_id).tolist()

@@ -43,7 +43,7 @@ def test_a_report_has_scores_by_class_confusions_and_confidence_thresholds(ticke
     minbert_hf.evaluate(ticket_models["roberta"], frame, "mood", report=tmp_path)
     report = json.loads((tmp_path / "report.json").read_text())
     answers = pd.DataFrame(Predictor.from_pretrained(ticket_models["roberta"]).predict("mood", frame.text))
-    expected = np.transpose(precision_recall_fscore_support(frame.mood, answers.label, zero_division=0))
+    expected = np.transpose(precision_recall_fscore_support(frame.mood, answers.label, average=None, zero_division=0))
     np.testing.assert_allclose([list(scores.values()) for scores in report["by_label"].values()], expected)
     is_right = frame.mood == answers.label
     mistakes = pd.crosstab(frame.mood[~is_right], answers.label[~is_right])

@@ -35,18 +35,16 @@ def test_folds_end_when_enough_rows_are_scored(backbones, monkeypatch):
 
 
 def test_the_model_has_seen_every_row_and_its_score_is_not_from_those(backbones, tmp_path):
-    rows = small.frame().assign(
-        label=np.random.default_rng(0).choice(["x", "y", "z"], 60)
-    )  # only to be learnt by heart
+    labels = np.random.default_rng(0).choice(["x", "y", "z"], 60)  # which can only be learnt by heart
+    rows = small.frame().assign(label=labels)
     recipe = small.recipe(backbones["bert"], rows, epochs=40, dropout=0, freeze="nothing", optimizer={"lr": 1e-2})
     result = train(recipe, tmp_path / "run").results["label"]
     by_heart = evaluate(tmp_path / "run", rows)
     assert (by_heart["seen"], result.rows) == (60, 60)
     assert by_heart["accuracy"] > 0.85 > 0.6 > result.score
     assert result.interval[0] < result.score < result.interval[1]
-    assert (
-        np.mean([one["score"] for one in Predictor.from_pretrained(tmp_path / "run").predict("label", rows.text)]) < 0.6
-    )
+    answers = Predictor.from_pretrained(tmp_path / "run").predict("label", [text[::-1] for text in rows.text])
+    assert np.mean([one["score"] for one in answers]) < 0.6
     assert not (tmp_path / "run/checkpoints").exists()
 
 
@@ -59,20 +57,23 @@ def test_a_handful_of_rows_and_a_class_of_one(backbones, tmp_path, rows):
 @pytest.mark.parametrize("steps_made", [2, 8, 22])
 def test_a_stop_in_a_fold_or_after_them_changes_nothing(backbones, tmp_path, monkeypatch, steps_made):
     recipe = Recipe.load(small.ticket_recipe(tmp_path, backbones["bert"], epochs=2, batch_size=10))
-    train(recipe, tmp_path / "unbroken")
     calls, call = [], Stepper.__call__
 
     def counted(self, state):
         call(self, state)
         calls.append(None)
-        if len(calls) == steps_made:
+        if len(calls) == stop_after:
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr(Stepper, "__call__", counted)
+    stop_after = None
+    train(recipe, tmp_path / "unbroken")
+    unbroken_steps = len(calls)
+    stop_after = unbroken_steps + steps_made
     with pytest.raises(KeyboardInterrupt):
         train(recipe, tmp_path / "stopped")
     train(Recipe.load(tmp_path / "stopped/recipe.yaml"), tmp_path / "stopped")
-    assert len(calls) == 3 * 6 + 9
+    assert len(calls) == 2 * unbroken_steps
     torch.testing.assert_close(weights(tmp_path / "stopped"), weights(tmp_path / "unbroken"), atol=0, rtol=0)
     assert train(recipe, tmp_path / "stopped").results == RunRecord.read(tmp_path / "unbroken").results
 

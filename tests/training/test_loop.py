@@ -23,6 +23,7 @@ def test_training_learns_and_the_folder_scores_as_recorded(fit, tmp_path, minber
     for task, scores in json.loads((tmp_path / "run/metrics.json").read_text())["tasks"].items():
         printed = minbert("evaluate", tmp_path / "run", tmp_path / f"{task}-dev.csv", "--task", task, "--json").out
         summary = json.loads(printed)
+        assert all(low <= summary[name] <= high for name, (low, high) in summary.pop("intervals_95").items())
         assert summary.pop("unseen") == pytest.approx(scores, abs=1e-5)
         assert summary == pytest.approx({**scores, "rows": 13, "skipped": 0, "seen": 0}, abs=1e-5)
     assert Recipe.load(tmp_path / "run/recipe.yaml").epochs == 20

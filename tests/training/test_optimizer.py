@@ -16,7 +16,7 @@ CPU = torch.device("cpu")
 def test_layers_freeze_from_the_bottom_at_the_end_of_their_own_schedule(recipe_file, tmp_path):
     overrides = ["gradual_freeze=0.5", "freeze=nothing", "optimizer={lr: 0.01, warmup: 0, layer_decay: 1}"]
     recipe, processes = Recipe.load(recipe_file, overrides), Processes([], tmp_path)
-    stepper, state = Stepper(prepare(recipe, CPU), recipe, processes), State()
+    stepper, state = Stepper(prepare(recipe, CPU), processes), State()
     names = ["embeddings.LayerNorm.bias", "encoder.layer.0.output.dense.bias", "encoder.layer.1.output.dense.bias"]
     watched = [stepper.model.bert.get_parameter(name) for name in names]
     groups = [

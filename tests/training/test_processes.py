@@ -111,5 +111,5 @@ def test_a_rank_that_fails_does_not_wait_for_the_others(recipe_file, tmp_path):
 
     with ThreadPoolExecutor(2) as pool:
         results = list(pool.map(run, "01"))
-    assert "OutOfMemoryError" in results[1].stderr
+    assert "Error on rank 1: The device ran out of memory." in results[1].stderr
     assert [(result.returncode != 0, result.stdout) for result in results] == [(True, "")] * 2

@@ -36,7 +36,8 @@ def stock_loss(model, tokenizer, task, row):
 
 
 def test_a_step_encodes_each_text_once_and_leaves_out_empty_cells(setup, encoder_calls):
-    stepper = setup("tasks.size.pooling=mean", "freeze=nothing")
+    stepper = setup("tasks.size.pooling=mean", "tasks.mood.logit_adjustment=0", "freeze=nothing")
+    encoder_calls.clear()
     found = gradient_of_step(stepper)
     assert encoder_calls == [8]
 
@@ -75,16 +76,18 @@ def test_a_table_is_read_once_and_so_is_each_dev_row_in_each_scoring(fit, monkey
     monkeypatch.setattr(sources, "open_source", lambda *a: opened.append(a[0].file.name) or open_source(*a))
     record = fit("evaluation.times=1")
     assert opened == ["tickets.jsonl", "tickets-dev.jsonl"]
-    assert encoder_calls[:8] == [8] * 6 + [30, 30]
+    assert sum(encoder_calls[:2]) == 48  # for the heads' start: the first task's rows, then the rest
+    assert encoder_calls[2:10] == [8] * 6 + [30, 30]
     assert record.best.epochs == dict.fromkeys(tickets.TASKS, 1)
 
 
 def test_a_frozen_encoder_and_a_teacher_read_each_row_once(setup, ticket_models, encoder_calls):
     setup("freeze=encoder", "tasks.size.pooling=mean")
-    assert encoder_calls == [48]
+    assert sum(encoder_calls) == 48
+    encoder_calls.clear()
     taught = [f"distillation.teacher={ticket_models['bert']}", "tasks.size.range=[0, 4]", "precision=bf16"]
-    first, again = setup(*taught), setup(*taught)
-    assert encoder_calls == [48, 48]
+    first, again = setup(*taught, "defaults=plain"), setup(*taught, "defaults=plain")
+    assert encoder_calls == [48]
     for own, cached in zip(first.plan.streams[0].losses, again.plan.streams[0].losses, strict=True):
         np.testing.assert_array_equal(own.objective.teacher.logits, cached.objective.teacher.logits)
 

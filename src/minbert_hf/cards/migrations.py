@@ -44,7 +44,7 @@ def _public_table(table: re.Match[str]) -> str:
 def _public_recipe(text: str, backbone_is_local: bool) -> str:
     try:
         recipe = Recipe.from_record(yaml.safe_load(text))
-    except (yaml.YAMLError, ValidationError):  # edited by hand, so we cannot tell what in it is local
+    except yaml.YAMLError, ValidationError:  # edited by hand, so we cannot tell what in it is local
         return ""
     # The card has only the last name of a folder. A path in its place makes `for_publication` know it as local.
     if backbone_is_local:

@@ -45,7 +45,7 @@ class CacheEntry:
             with safe_open(self._path(), "np") as file:
                 arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
                 return arrays if (file.metadata() or {}).get("checksum") == checksum(arrays) else None
-        except (OSError, ValueError, SafetensorError):
+        except OSError, ValueError, SafetensorError:
             return None
 
     def save(self, arrays: Arrays) -> None:

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from minbert_hf.tables.table import Record, Table, is_blank
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 # In a column that says whether a row has one label.
 YES = ("1", "true", "yes", "y", "x")
@@ -35,7 +34,7 @@ class Examples:
     line_numbers: np.ndarray  # (rows,) in their file
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Examples"]) -> "Examples":
+    def concatenate(cls, parts: Sequence[Examples]) -> Examples:
         """The rows of all `parts`, in order."""
         labels = np.concatenate([part.labels for part in parts])
         line_numbers = np.concatenate([part.line_numbers for part in parts])
@@ -44,15 +43,15 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, indices: np.ndarray) -> "Examples":
+    def __getitem__(self, indices: np.ndarray) -> Examples:
         rows = [self.rows[index] for index in indices.tolist()]
         return Examples(rows, self.labels[indices], self.line_numbers[indices])
 
-    def without(self, indices: np.ndarray) -> "Examples":
+    def without(self, indices: np.ndarray) -> Examples:
         """All but those at `indices`."""
         return self[np.setdiff1d(np.arange(len(self)), indices)]
 
-    def sample(self, size: int, seed: int) -> "Examples":
+    def sample(self, size: int, seed: int) -> Examples:
         """Up to `size` rows that `seed` picks, in their order."""
         shuffled = np.random.default_rng(seed).permutation(len(self))
         return self[np.sort(shuffled[:size])]
@@ -177,7 +176,7 @@ class RawExamples:
         """These rows with their checked `labels`."""
         return Examples(self.rows, labels, np.array(self.line_numbers, int))
 
-    def map_cells(self, read: Callable[[int], T]) -> list[T]:
+    def map_cells[T](self, read: Callable[[int], T]) -> list[T]:
         """What `read` gives for the index of each row. A `ValueError` from it is reported with the row's line."""
         results = []
         for index in range(len(self.cells)):

@@ -59,7 +59,7 @@ def _read_sorted(path: Path) -> np.ndarray:
     damaged = MinBertError(f"{path} is damaged. Delete it to go on without knowing the training rows.")
     try:
         values = np.load(path)
-    except (ValueError, EOFError):
+    except ValueError, EOFError:
         raise damaged from None
     if (values[1:] <= values[:-1]).any():
         raise damaged

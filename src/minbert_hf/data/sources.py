@@ -42,7 +42,7 @@ class TrainingSet:
         """Such as `sentiment.train`."""
         return f"{self.task.name}.{self.key}"
 
-    def __getitem__(self, indices: np.ndarray) -> "TrainingSet":
+    def __getitem__(self, indices: np.ndarray) -> TrainingSet:
         return replace(self, examples=self.examples[indices], fingerprints=self.fingerprints[indices])
 
     def classes_with_rows(self) -> set[int]:

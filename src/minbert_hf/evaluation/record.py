@@ -79,7 +79,7 @@ class RunRecord(BaseModel):
             number = values["format"]
             if number <= RUN_FORMAT:
                 return cls.model_validate(values)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise MinBertError(f"{path} is not the record of a minbert run.") from None
         raise later_format(f"The run in {folder}", number, RUN_FORMAT)
 

@@ -155,7 +155,7 @@ def _entries(section: Any) -> Values:
 def _is_zero(raw: Any) -> bool:
     try:
         return float(raw) == 0
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
 
 

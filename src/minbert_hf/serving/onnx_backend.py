@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,8 +26,6 @@ from minbert_hf.model.packing import Packing
 from minbert_hf.model.pooling import Pooling, reads_first_token_only
 from minbert_hf.model.sequences import Sequences
 from minbert_hf.model.tasks import Task
-
-T = TypeVar("T")
 
 GRAPH_FILE = "model.onnx"
 AGREEMENT_FILE = "agreement.json"  # beside the graph: how close its answers are to the model's
@@ -110,7 +108,7 @@ class OnnxBackend(Backend):
         (logits,) = self._run([self._output_of[task.name]], idle | {"pairs": vectors})
         return logits
 
-    def map(self, compute: Callable[[np.ndarray], T], batches: list[np.ndarray]) -> Iterable[T]:
+    def map[T](self, compute: Callable[[np.ndarray], T], batches: list[np.ndarray]) -> Iterable[T]:
         """The threads share a few batches. Of many, each takes whole ones, and never waits for another thread."""
         if self.threads == 1 or len(batches) < BATCHES_FOR_EACH_THREAD * self.threads:
             return map(compute, batches)

@@ -26,14 +26,14 @@ def read_parquet(name: str, path: Path) -> Table:
     def records() -> Iterator[Record]:
         try:
             yield from _records(file.iter_batches(BATCH_ROWS))
-        except (pa.ArrowException, OSError, UnicodeError):
+        except pa.ArrowException, OSError, UnicodeError:
             raise damaged from None
 
     try:
         file = pq.ParquetFile(path)
     except PermissionError:
         raise
-    except (pa.ArrowException, OSError, UnicodeError):
+    except pa.ArrowException, OSError, UnicodeError:
         raise damaged from None
     for group in map(file.metadata.row_group, range(file.num_row_groups)):
         if group.total_byte_size > MAX_LINE_CHARACTERS * max(group.num_rows, 1):
@@ -41,13 +41,13 @@ def read_parquet(name: str, path: Path) -> Table:
     schema = file.schema_arrow
     try:  # a file that `datasets` wrote describes its columns
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-    except (TypeError, KeyError, ValueError):
+    except TypeError, KeyError, ValueError:
         features = {}
     nested = {field.name: features.get(field.name) for field in schema if pa.types.is_nested(field.type)}
     return Table(name, schema.names, records, "row", _class_names(schema.names, nested), schema.types)
 
 
-def dataset_table(name: str, dataset: "Dataset") -> Table:
+def dataset_table(name: str, dataset: Dataset) -> Table:
     """The rows of a `dataset`, which messages call `name`."""
     columns = list(dataset.features)
     class_names = _class_names(columns, dataset.features.to_dict())

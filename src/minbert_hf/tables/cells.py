@@ -25,7 +25,7 @@ def as_list(cell: Any) -> list[Any] | None:
         try:
             with warnings.catch_warnings(action="ignore"):  # of a backslash that escapes nothing
                 value = parse(text)
-        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        except ValueError, TypeError, SyntaxError, RecursionError, MemoryError:
             continue
         return value if isinstance(value, list) else None
     return None

@@ -62,7 +62,7 @@ def read_workbook(name: str, path: Path, names: HeaderNames | None, sheet: str |
     return Table(name, columns, records, "row", header_number=header_number)
 
 
-def _only_table(workbook: "Workbook") -> str | None:
+def _only_table(workbook: Workbook) -> str | None:
     """A sheet with a single row is a note, unless there is nothing else."""
     visible = [title for title, is_visible in workbook.sheets.items() if is_visible]
     sizes = {title: len(workbook.head(title)) for title in visible}
@@ -74,7 +74,7 @@ def _only_table(workbook: "Workbook") -> str | None:
     return tables[0] if tables else None
 
 
-def _named_sheet(workbook: "Workbook", sheet: str) -> str:
+def _named_sheet(workbook: Workbook, sheet: str) -> str:
     for title in workbook.sheets:
         if title.casefold().strip() == sheet.casefold().strip():  # as in Excel, case does not tell sheets apart
             return title
@@ -164,7 +164,7 @@ class Workbook:
     def _damage_named(self) -> Iterator[None]:
         try:
             yield
-        except (MinBertError, PermissionError):
+        except MinBertError, PermissionError:
             raise
         except Exception:  # the errors of zip, XML and openpyxl share no narrower class
             raise MinBertError(f"{self.name} is not a whole .xlsx file.") from None

@@ -3,17 +3,16 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence
+from itertools import batched, chain
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.storage.atomic import staged_file
 from minbert_hf.tables.table import NUMBER
 from minbert_hf.tables.workbook_writer import write_workbook
 
-T = TypeVar("T")
 Rows = Iterable[Sequence[Any]]
 
 TABLE_SUFFIXES = (".jsonl", ".csv", ".tsv", ".parquet", ".xlsx")
@@ -128,7 +127,7 @@ def _write_parquet(path: Path, columns: Sequence[str], rows: Rows, types: Sequen
 
     schema = pa.schema(zip(columns, types, strict=True))
 
-    def as_batch(chunk: list[Sequence[Any]]) -> Any:
+    def as_batch(chunk: Sequence[Sequence[Any]]) -> Any:
         arrays = []
         for cells, arrow_type in zip(zip(*chunk, strict=True), types, strict=True):
             if arrow_type == pa.string():
@@ -138,13 +137,7 @@ def _write_parquet(path: Path, columns: Sequence[str], rows: Rows, types: Sequen
         return pa.record_batch(arrays, schema=schema)
 
     batch_rows = min(max(PARQUET_BATCH_CELLS // len(columns), 1), PARQUET_BATCH_ROWS)
-    batches = map(as_batch, _chunks(rows, batch_rows))
+    batches = map(as_batch, batched(rows, batch_rows, strict=False))
     with pq.ParquetWriter(path, schema) as writer:
-        for group in _chunks(batches, PARQUET_GROUP_BATCHES):
+        for group in batched(batches, PARQUET_GROUP_BATCHES, strict=False):
             writer.write_table(pa.Table.from_batches(group))
-
-
-def _chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while chunk := list(islice(iterator, size)):
-        yield chunk

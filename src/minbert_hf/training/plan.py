@@ -15,7 +15,6 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -35,18 +34,15 @@ class Stream:
     fewest_rows: int = 1  # in a batch: a loss that compares rows learns nothing from one or two
 
 
-S = TypeVar("S", bound=Stream)
-
-
 @dataclass(frozen=True)
-class Batch(Generic[S]):
+class Batch[S: Stream]:
     """Some rows of one stream."""
 
     stream: S
     rows: np.ndarray  # their indices in the stream
 
 
-class Plan(Generic[S]):
+class Plan[S: Stream]:
     """The batches of every step, for these `streams` under the budget and the sampling of a `recipe`."""
 
     def __init__(self, streams: Sequence[S], recipe: Recipe) -> None:

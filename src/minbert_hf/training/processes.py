@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, PartialState
@@ -17,8 +17,6 @@ from torch import Tensor, distributed
 from minbert_hf.model.devices import LaterRead, send, usable_device
 from minbert_hf.model.errors import MinBertError, SharedError, suggest
 from minbert_hf.training.interruption import Interrupted
-
-T = TypeVar("T")
 
 # The others wait this long while the main process prepares data or runs a teacher.
 TIMEOUT = timedelta(hours=12)
@@ -84,7 +82,7 @@ class Processes:
             return f"the {own}"
         return " and ".join(f"{count} x {name}" for name, count in Counter(self.gather(own)).items())
 
-    def on_main(self, work: Callable[[], T]) -> T:
+    def on_main[T](self, work: Callable[[], T]) -> T:
         """Run `work` in the main process alone. Every process gets its result, or a mistake that it reports."""
         if self.count == 1:
             return work()
@@ -100,7 +98,7 @@ class Processes:
             raise SharedError(problem)
         return result
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's `value`, by rank."""
         return [value] if self.count == 1 else gather_object([value])
 

@@ -136,7 +136,7 @@ class Stepper:
     def _on_device(self, passes: list[list[LossBatch]], step: _Step) -> list[tuple[Losses, Pass]]:
         with autocast(self.processes.device, self.dtype):
             losses, planned = zip(*(self._plan(batches, step) for batches in passes), strict=True)
-        return list(zip(losses, send(planned, self.processes.device), strict=True))
+        return [(own, one) for own, one in zip(losses, send(planned, self.processes.device), strict=True) if own]
 
     def _plan(self, batches: list[LossBatch], step: _Step) -> tuple[Losses, Pass]:
         loads = np.zeros(self.processes.count)
@@ -145,6 +145,8 @@ class Stepper:
         for batch in batches:
             own = [(loss, loss.objective.rows_with_loss(batch.rows)) for loss in batch.stream.losses]
             own = [(loss, rows) for loss, rows in own if rows]
+            if not own:  # only later windows of texts whose tasks all cut
+                continue
             losses += own
             groups.append(self._requests(batch, [loss for loss, _ in own], loads, step.random))
             step.tokens += int(batch.stream.lengths[batch.rows].sum())
@@ -207,7 +209,11 @@ class Stepper:
         surgery.put_combined_gradient(self.processes, step.random)
 
     def _update(self, step: _Step) -> None:
-        """Clip the gradient, change the weights, count what was done, and check the step before."""
+        """Count what was done, clip the gradient, change the weights, and check the step before."""
+        step.state.step += 1
+        step.state.tokens += step.tokens
+        if not step.terms:
+            return
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.get_total_norm(self._gradients())
         values = LaterRead(torch.stack([*(term.value for term in step.terms), norm]))
@@ -220,8 +226,6 @@ class Stepper:
         self.scaler.update()
         self.optimizer.zero_grad()
 
-        step.state.step += 1
-        step.state.tokens += step.tokens
         self.settle()
         self._unchecked = _Unchecked(step.state.step, step, values)
 

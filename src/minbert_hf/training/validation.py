@@ -46,7 +46,7 @@ class Outputs:
     cosines: np.ndarray | None  # (rows, 1) if the rows also judge the embeddings
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Outputs"]) -> "Outputs":
+    def concatenate(cls, parts: Sequence[Outputs]) -> Outputs:
         """Those of all `parts`, in order."""
         cosines = [part.cosines for part in parts if part.cosines is not None]
         examples = Examples.concatenate([part.examples for part in parts])

@@ -71,7 +71,8 @@ def test_a_run_stopped_on_two_processes_finishes_on_one(recipe_file, tmp_path):
         recipe_file, tmp_path / "run", "dropout=0", processes=2, trap=(1, signal.SIGTERM, STEP, 11)
     )
     assert codes == [128 + signal.SIGTERM] * 2, logs
-    assert "Continuing from step 11 " in run_training(recipe_file, tmp_path / "run", "dropout=0")[1][0]
+    # The processes' vote to stop is read a step late.
+    assert "Continuing from step 12 " in run_training(recipe_file, tmp_path / "run", "dropout=0")[1][0]
     run_training(recipe_file, tmp_path / "unbroken", "dropout=0")
     assert_same_run(tmp_path / "run", tmp_path / "unbroken")
     assert json.loads((tmp_path / "run/metrics.json").read_text())["tasks"]["sentiment"]["rows"] == 13

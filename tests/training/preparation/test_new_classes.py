@@ -38,7 +38,7 @@ def test_new_classes_are_learnt(go_on):
 
 
 def test_old_classes_start_from_their_weights_wherever_they_are_listed(go_on, ticket_models):
-    tasks = {"mood": {"labels": ["good", "counted", "bad", "fine"]}}
+    tasks = {"mood": {"labels": ["good", "counted", "bad", "fine"], "calibrate": False}}
     after = go_on(later_rows(), tasks, epochs=1, optimizer={"lr": 1e-12}).logits("mood", tickets.TEXTS)
     before = Predictor.from_pretrained(ticket_models["bert"]).logits("mood", tickets.TEXTS)
     np.testing.assert_allclose(after[:, [2, 3, 0]], before, atol=1e-4)

@@ -24,7 +24,7 @@ class Checkpoint:
     tensors: dict[str, Tensor]  # "weights/NAME", and "SLOT/NAME" for AdamW's state
 
     @classmethod
-    def of(cls, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> "Checkpoint":
+    def of(cls, state: State, network: nn.Module, optimizer: torch.optim.Optimizer) -> Checkpoint:
         """The `state`, with the present tensors of a `network` and its `optimizer`. They are not copied."""
         tensors: dict[str, Tensor] = {}
         for name, parameter in network.named_parameters():

@@ -71,7 +71,7 @@ class RunFolder:
             record.has_checkpoints = False
             record.write(self.path)
 
-    def replace_with(self, other: "RunFolder") -> None:
+    def replace_with(self, other: RunFolder) -> None:
         """Take the files of a finished run. `other` stays whole, so this can be done again if it is cut short."""
         old = self.record()
         new = other.record()

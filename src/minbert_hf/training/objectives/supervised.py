@@ -140,7 +140,7 @@ def _labels(part: TrainingSet, shared: SharedRows) -> np.ndarray:
     rows = shared.rows_of(part)
     if not part.task.reads_tokens:
         return shared.by_sequence(rows, part.examples.labels)
-    tags = list(map(tags_of, part.examples.labels, shared.offsets(rows)))
+    tags = list(map(tags_of, part.examples.labels, shared.offsets(rows), strict=True))
     return shared.by_token(rows, tags, filler=IGNORED)
 
 

@@ -50,7 +50,8 @@ def add_teacher_targets(recipe: Recipe, drawn: DrawnRows, device: torch.device) 
         for part, objective in taught:
             own = outputs[part.task.name]
             if part.task.reads_tokens:
-                logits = shared.by_token(rows, list(map(for_student_tokens, own, shared.offsets(rows))), filler=0)
+                by_text = list(map(for_student_tokens, own, shared.offsets(rows), strict=True))
+                logits = shared.by_token(rows, by_text, filler=0)
             else:
                 logits = shared.by_sequence(rows, np.stack(own))
             objective.teacher = TeacherTargets(logits, spec.weight, spec.temperature)
