@@ -50,11 +50,16 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.fixture(scope="session")
 def backbones(tmp_path_factory):
-    return {kind: tiny.save_backbone(tmp_path_factory.mktemp(kind), kind) for kind in ("bert", "roberta")}
+    return {kind: tiny.save_backbone(tmp_path_factory.mktemp(kind), kind) for kind in tiny.FAMILIES}
 
 
 @pytest.fixture(params=["bert", "roberta"])
 def backbone(request, backbones):
+    return backbones[request.param]
+
+
+@pytest.fixture(params=tiny.FAMILIES)
+def any_backbone(request, backbones):
     return backbones[request.param]
 
 
@@ -113,11 +118,11 @@ def models(tmp_path_factory, backbones):
 def ticket_models(tmp_path_factory, backbones):
     """By architecture, a trained folder with a task of each kind. Its data lies beside it."""
     folders = {}
-    for kind, backbone in backbones.items():
+    for kind in ("bert", "roberta"):
         home = tmp_path_factory.mktemp(f"tickets-{kind}")
         settings = {"epochs": 12, "freeze": "nothing", "dropout": 0, "optimizer": {"lr": 1e-2}}
         recipe = minbert_hf.Recipe.load(
-            tickets.save_recipe(home, backbone, 160, **settings),
+            tickets.save_recipe(home, backbones[kind], 160, **settings),
             ["tasks.size.pooling=mean", "tasks.topics.pooling=cls"],
         )
         folders[kind] = home / "model"

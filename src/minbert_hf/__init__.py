@@ -13,12 +13,14 @@ from transformers import (
 )
 from transformers.pipelines import PIPELINE_REGISTRY
 
-from minbert_hf.model.backends import BACKENDS
+from minbert_hf.model.backends import LOADERS
 from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.migrations import PACKED_GRAPH
 from minbert_hf.model.modeling import MinBertForMultitask, MinBertForTokenClassification, MinBertModel
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
+from minbert_hf.serving.migrations import PackedGraphBackend
 from minbert_hf.serving.onnx_backend import OnnxBackend
 from minbert_hf.serving.pipeline import MultitaskPipeline
 
@@ -28,7 +30,8 @@ AutoModelForSequenceClassification.register(MinBertConfig, MinBertForMultitask, 
 AutoModelForTokenClassification.register(MinBertConfig, MinBertForTokenClassification, exist_ok=True)
 AutoTokenizer.register(MinBertConfig, TokenizersBackend, exist_ok=True)
 PIPELINE_REGISTRY.register_pipeline("minbert", MultitaskPipeline, AutoModelForSequenceClassification, type="text")
-BACKENDS["onnx"] = OnnxBackend
+LOADERS["onnx"] = OnnxBackend.load
+LOADERS[PACKED_GRAPH] = PackedGraphBackend.load
 
 if TYPE_CHECKING:
     from minbert_hf.exporting.export import export

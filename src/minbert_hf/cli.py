@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -200,6 +201,7 @@ def embed(
     file: InputFile,
     output: Annotated[Path, Option(help="A .npy file, or a table that keeps the input's columns.")],
     normalize: Annotated[bool, Option("--normalize", help="Scale each vector to length 1.")] = False,
+    prompt_name: Annotated[str | None, Option(help="One of the backbone's prompts, such as `query`.")] = None,
     text_column: TextColumn = None,
     encoding: Encoding = "utf-8",
     sheet: Sheet = None,
@@ -212,7 +214,8 @@ def embed(
     columns = Columns(text=text_column)
     with open_input(file, columns, encoding, sheet, header=not no_header) as table:
         rows = InputRows.check(table, columns, pair=False)
-        files.write_embeddings(Predictor.from_pretrained(model, device, dtype=dtype), rows, output, normalize)
+        predictor = Predictor.from_pretrained(model, device, dtype=dtype)
+        files.write_embeddings(predictor, rows, output, normalize, prompt_name)
 
 
 @app.command()
@@ -244,6 +247,34 @@ def push(
 
 
 @app.command()
+def serve(
+    model: Model,
+    host: Annotated[str, Option(help="Any but loopback needs MINBERT_API_KEY or --behind-gateway.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
+    behind_gateway: Annotated[
+        bool, Option("--behind-gateway", help="Need no key: something in front of the server checks callers.")
+    ] = False,
+    max_requests: Annotated[int, Option(min=1, help="Further ones are refused until one is answered.")] = 256,
+    device: Device = None,
+    dtype: Dtype = None,
+) -> None:
+    """Answer HTTP requests. If the variable MINBERT_API_KEY is set, callers must send its value."""
+    try:
+        from minbert_hf.serving.http import server
+        from minbert_hf.serving.http.access import Access
+    except ModuleNotFoundError:
+        raise MinBertError(
+            "Serving needs more packages: pip install fastapi 'uvicorn[standard]' prometheus-client"
+        ) from None
+    access = Access(os.environ.get("MINBERT_API_KEY"), behind_gateway)
+    with reworded({"set `behind_gateway`": "pass --behind-gateway"}):
+        access.require_safe_on(host)
+    with server.reserve_port(host, port) as reserved:
+        predictor = Predictor.from_pretrained(model, device, dtype=dtype)
+        server.run(server.build_app(predictor, access, max_requests), reserved)
+
+
+@app.command()
 def demo(
     model: Model,
     port: Annotated[int | None, Option(min=1, max=65535, help="By default, the first free one from 7860.")] = None,
@@ -252,10 +283,11 @@ def demo(
 ) -> None:
     """Try a model on a page that only this machine can reach."""
     try:
-        from minbert_hf.serving.demo import serve
+        from minbert_hf.serving.demo.page import serve_page
     except ModuleNotFoundError:
         raise MinBertError("The demo page needs Gradio: pip install 'gradio>=6'") from None
-    serve(Predictor.from_pretrained(model, device), port, browser)
+    with reworded({"`port`": "--port"}):
+        serve_page(model, device, port, browser)
 
 
 def _retry_advice(model: str | Path, repo: str, public: bool, exports: bool) -> dict[str, str]:

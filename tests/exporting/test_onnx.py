@@ -14,6 +14,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import tickets, tiny
+from support.cards import python_blocks
+from support.workers import fresh_python
+from transformers import AutoModelForTokenClassification, AutoTokenizer
 
 from minbert_hf import MinBertError, MinBertForMultitask, Predictor, Recipe, Task, export, train
 from minbert_hf.exporting.onnx import folder as onnx_folder
@@ -123,7 +126,7 @@ def test_the_folder_reports_its_agreement_and_holds_no_local_path(folders, predi
     assert 0 < agreement["tasks"]["mood"]["mean_difference"] < agreement["tasks"]["mood"]["largest_difference"] < 0.1
     assert f"{agreement['embeddings']['lowest_cosine']:.4f}" in (folder / "README.md").read_text()
     names = {"README.md", "agreement.json", "config.json", "model.onnx", "tokenizer.json", "tokenizer_config.json"}
-    assert {path.name for path in folder.iterdir()} == names
+    assert {path.name for path in folder.iterdir()} == {*names, "pair_heads.onnx"}
     for local in (Path(__file__).parents[2], folder.parent, Path(np.__file__).parents[1]):
         assert not any(str(local).encode() in path.read_bytes() for path in folder.iterdir())
 
@@ -180,3 +183,43 @@ def test_linear_layers_that_the_graph_lacks_are_an_error(folders, tmp_path, monk
     monkeypatch.setattr(Graph, "weight_names", lambda self: {layer: f"x.{name}" for layer, name in names(self).items()})
     with pytest.raises(MinBertError, match="cannot quantise"):
         export(folders["int8"][0], tmp_path / "onnx", "onnx", int8=True)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_any_client_can_feed_padded_tensors(folders, predictors, precision, side, capfd):
+    expected, folder = predictors[precision][1], folders[precision][1]
+    session, tokenizer = onnxruntime.InferenceSession(folder / "model.onnx"), AutoTokenizer.from_pretrained(folder)
+    assert capfd.readouterr().err == ""
+    assert {entry.name for entry in session.get_inputs()} == set(tokenizer.model_input_names)
+
+    def run(output, *columns):
+        batch = tokenizer(*columns, padding="max_length", padding_side=side, truncation=True, return_tensors="np")
+        return session.run([output], dict(batch))[0]
+
+    halves = [text for pair in tiny.PAIRS for text in pair]
+    for task in TASKS:
+        joint = map(list, zip(*tiny.PAIRS, strict=True)) if task.pair else [tiny.TEXTS]
+        logits = run(f"logits.{task.name}", *[halves] if task.siamese else joint)
+        assert logits == pytest.approx(expected.logits(task.name, tiny.inputs_for(task)), abs=1e-4)
+    assert run("sentence_embedding", ["okay"]) == pytest.approx(expected.embed(["okay"]), abs=1e-4)
+
+
+def test_span_logits_line_up_with_left_padded_tokens(ticket_models, tmp_path):
+    export(ticket_models["bert"], tmp_path, "onnx")
+    batch = tiny.tokenize(AutoTokenizer.from_pretrained(tmp_path), tiny.TEXTS, padding_side="left")
+    inputs = {name: tensor.numpy() for name, tensor in batch.items()}
+    (logits,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(["logits.things"], inputs)
+    expected = AutoModelForTokenClassification.from_pretrained(ticket_models["bert"])(**batch).logits
+    assert logits == pytest.approx(expected.detach().numpy(), abs=1e-4)
+
+
+def test_the_cards_example_needs_neither_torch_nor_transformers(folders, predictors):
+    folder, model = folders["fp32"][1], predictors["fp32"][0]
+    (code,) = python_blocks(folder)
+    blocked = "import sys; sys.modules.update(torch=None, transformers=None, minbert_hf=None)\n"
+    *lines, shape = fresh_python("-c", blocked + code, cwd=folder).stdout.splitlines()
+    assert shape == "(2, 16)"
+    for task, line in zip(TASKS, lines, strict=True):
+        (answer,) = model.predict(task.name, task.shown_examples()[:1])
+        assert line == answer["label"] if task.labels else float(line) == pytest.approx(answer["score"], abs=1e-4)

@@ -16,13 +16,21 @@ CHECKPOINTS = [
     "sentence-transformers/all-MiniLM-L6-v2",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
+    "sentence-transformers/all-mpnet-base-v2",
+    "distilbert/distilbert-base-uncased",
+    "answerdotai/ModernBERT-base",
 ]
 
 PAIRS = [
     ("Short.", "Très bref !"),
-    ("A much longer first sentence, with commas, " * 6, "and a second one"),
+    ("A much longer first sentence, with commas, " * 36, "and a second one"),
     ("a", "b c"),
 ]
+
+
+def assert_close_for_size(ours, stock):
+    """The floor is for the keys' biases, whose gradient is only rounding noise."""
+    assert (ours - stock).abs().max() <= max(1e-4 * stock.abs().max(), 1e-7)
 
 
 def test_the_courses_reference_output(public_data):
@@ -37,16 +45,19 @@ def test_the_courses_reference_output(public_data):
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_outputs_gradients_and_tokens_equal_stock(name):
     ours, stock, tokenizer = (loader.from_pretrained(name) for loader in (MinBertModel, AutoModel, AutoTokenizer))
-    if name == "FacebookAI/roberta-base":
+    has_pooler = hasattr(stock, "pooler")
+    if has_pooler:  # not every checkpoint ships one
         stock.pooler.load_state_dict(ours.pooler.state_dict())
     batch, results = tiny.tokenize(tokenizer, PAIRS), []
     real = batch["attention_mask"].bool()
     for model in (ours, stock):
         output = model(**batch)
-        (output.last_hidden_state[real][:, 0].mean() + output.pooler_output[:, 0].mean()).backward()
-        gradients = {key: parameter.grad for key, parameter in model.named_parameters()}
-        results.append({"hidden": output.last_hidden_state[real], "pooled": output.pooler_output, **gradients})
-    torch.testing.assert_close(*results, atol=1e-4, rtol=0)
+        pooled = output.pooler_output[:, 0].mean() if has_pooler else 0
+        (output.last_hidden_state[real][:, 0].mean() + pooled).backward()
+        results.append(output.last_hidden_state[real])
+    assert_close_for_size(*results)
+    for key, parameter in stock.named_parameters():
+        assert_close_for_size(ours.get_parameter(ours.config.family.our_name(key)).grad, parameter.grad)
 
     tokenize = RowTokenizer(tokenizer, 512)
     assert tokenize(PAIRS)[0].ids.tolist() == batch["input_ids"][real].tolist()

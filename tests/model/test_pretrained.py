@@ -75,7 +75,7 @@ def test_only_whole_safetensors_are_read(model, tmp_path):
     with pytest.raises(MinBertError, match="damaged"):
         MinBertModel.from_pretrained(folder)
     weights.unlink()
-    with pytest.raises(OSError, match=r"model\.safetensors"):
+    with pytest.raises(MinBertError, match=r"has no model\.safetensors.*To convert"):
         MinBertModel.from_pretrained(folder)
 
 

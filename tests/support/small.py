@@ -4,6 +4,8 @@ import pandas as pd
 import yaml
 
 from minbert_hf import Recipe
+from minbert_hf.model.embedding import Embedding, Projection
+from minbert_hf.storage.sentence_modules import SentenceModules, write_modules
 from support import tickets, tiny
 
 
@@ -28,6 +30,7 @@ def ticket_recipe(folder, backbone, count=45, most_words=8, **fields):
 def as_sentence_encoder(backbone, folder):
     """A copy that says it was trained for mean pooling."""
     tiny.with_config(backbone, folder)
-    (folder / "1_Pooling").mkdir()
-    (folder / "1_Pooling/config.json").write_text('{"pooling_mode_mean_tokens": true}')
+    embedding = Embedding()
+    width = tiny.SIZES["hidden_size"]
+    write_modules(SentenceModules(embedding, Projection(embedding, width)), width, 64, folder)
     return folder

@@ -9,11 +9,29 @@ import string
 import torch
 import yaml
 from tokenizers.pre_tokenizers import ByteLevel
-from transformers import AutoConfig, AutoModelForMaskedLM, BertForPreTraining, BertTokenizer, RobertaTokenizer
+from transformers import (
+    AutoConfig,
+    AutoModelForMaskedLM,
+    BertForPreTraining,
+    BertTokenizer,
+    DistilBertTokenizer,
+    MPNetTokenizer,
+    RobertaTokenizer,
+    TokenizersBackend,
+)
 
 MOODS = {"bad": ["awful", "dull"], "fine": ["okay", "plain"], "good": ["lovely", "great"]}
 NOUNS = "cat dog film book tree road ship song lamp door hill rain milk coat bird town".split()  # noqa: SIM905
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+FAMILIES = ("bert", "roberta", "camembert", "mpnet", "distilbert", "modernbert")
+OPTIONS = {
+    "roberta": {"type_vocab_size": 1, "layer_norm_eps": 1e-5},
+    "camembert": {"type_vocab_size": 1, "layer_norm_eps": 1e-5},
+    "modernbert": {
+        **{"num_hidden_layers": 4, "global_attn_every_n_layers": 2, "local_attention": 8, "global_rope_theta": 500.0},
+        **{"bos_token_id": 0, "cls_token_id": 0, "pad_token_id": 1, "eos_token_id": 2, "sep_token_id": 2},
+    },
+}
 TEXTS = ["a lovely film", "", "the dull dull book and the awful road, the cat, the rain", "okay"]
 PAIRS = [("the cat", "a dog in the rain"), ("milk", "milk"), ("ship song lamp door hill", ""), ("tree", "road")]
 
@@ -29,24 +47,36 @@ def tokenize(tokenizer, inputs, **options):
 
 def save_backbone(folder, kind="bert", positions=64, spread=0.2, layers=SIZES["num_hidden_layers"]):
     """A stock checkpoint with an MLM head. Its weights are large enough for a mistake to show in the outputs."""
-    if kind == "bert":
+    options = SIZES | {"num_hidden_layers": layers, "max_position_embeddings": positions} | OPTIONS.get(kind, {})
+    if kind in ("bert", "distilbert", "mpnet"):
         words = ["the", "a", *NOUNS, *(word for words in MOODS.values() for word in words)]
         letters = [*string.ascii_lowercase, *string.digits]
         pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.punctuation, *letters, *words]
         pieces += [f"##{letter}" for letter in letters]
-        tokenizer = BertTokenizer(vocab={piece: index for index, piece in enumerate(dict.fromkeys(pieces))})
-        options = {"max_position_embeddings": positions}
+        if kind == "mpnet":
+            pieces = ["<s>", "<pad>", "</s>", "<mask>", pieces[1], *pieces[5:]]
+        vocabulary = {piece: index for index, piece in enumerate(dict.fromkeys(pieces))}
+        tokenizer = {"bert": BertTokenizer, "distilbert": DistilBertTokenizer, "mpnet": MPNetTokenizer}[kind](
+            vocabulary
+        )
     else:
         pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", *sorted(ByteLevel.alphabet())]
         tokenizer = RobertaTokenizer(vocab={piece: index for index, piece in enumerate(pieces)}, merges=[])
-        options = {"max_position_embeddings": positions + 2, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
-    options |= SIZES | {"num_hidden_layers": layers}
+    if kind in ("roberta", "camembert", "mpnet"):
+        options["max_position_embeddings"] += 2
+    if kind == "distilbert":
+        options["hidden_dim"] = options.pop("intermediate_size")
+    if kind == "modernbert":  # its tokenizer has no class of its own
+        named = tokenizer.special_tokens_map | {"model_input_names": ["input_ids", "attention_mask"]}
+        tokenizer = TokenizersBackend(tokenizer_object=tokenizer.backend_tokenizer, **named)
     config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), initializer_range=spread, **options)
     torch.manual_seed(0)
     model = BertForPreTraining(config) if kind == "bert" else AutoModelForMaskedLM.from_config(config)
     for name, parameter in model.named_parameters():
         if name.endswith("bias"):
             torch.nn.init.normal_(parameter, std=spread / 4)
+        elif kind == "modernbert" and "norm" in name:
+            torch.nn.init.normal_(parameter, mean=1, std=spread)
     model.save_pretrained(folder)
     tokenizer.model_max_length = positions
     tokenizer.save_pretrained(folder)

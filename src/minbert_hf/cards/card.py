@@ -97,7 +97,13 @@ class Cards:
 
     def onnx(self, agreement: dict[str, Any]) -> ModelCard:
         """The card of an ONNX export. It has the export's `agreement`, and none of the torch model's scores."""
-        return self._render("onnx.md", {"tags": ["minbert", "multitask", "onnx"]}, {}, agreement=agreement)
+        values = {
+            "agreement": agreement,
+            "graph_texts": _graph_texts,
+            "has_token_types": "token_type_ids" in self.predictor.tokenizer.model_input_names,
+            "max_embedded_tokens": self.predictor.max_embedded_tokens,
+        }
+        return self._render("onnx.md", {"tags": ["minbert", "multitask", "onnx"]}, {}, **values)
 
     def draw_plots(self, folder: Path) -> None:
         """Draw the plots that the model's card shows, below `folder`."""
@@ -181,3 +187,9 @@ def _tokenizer_arguments(task: Task) -> str:
     example = task.shown_examples()[0]
     texts = example if task.pair else [example]
     return ", ".join(map(markup.code, texts))
+
+
+def _graph_texts(task: Task) -> str:
+    """One example of `task`, as the list that `encode_batch` of the tokenizers library takes."""
+    arguments = _tokenizer_arguments(task)
+    return f"[({arguments})]" if task.pair and not task.siamese else f"[{arguments}]"

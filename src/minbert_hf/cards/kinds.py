@@ -20,6 +20,8 @@ class CardText(ABC):
     pipeline_options: ClassVar[str] = ", truncation=True"  # in a call to it
     auto_class: ClassVar[str] = "AutoModelForSequenceClassification"
     answer_code: ClassVar[str]  # Python that reads the answer from the `logits` of a transformers `model`
+    graph_code: ClassVar[str]  # the same from one row's `logits` in NumPy, and the config's entry for the {task}
+    graph_note: ClassVar[str]  # what an ONNX graph's output means
     to_answers: ClassVar[str] = ""  # the method that turns one row's logits into probabilities
     serving_note: ClassVar[str] = ""  # what someone who serves the stock export must know
 
@@ -44,6 +46,8 @@ class ClassificationText(CardText):
     output: Classification
 
     answer_code = "model.config.id2label[logits.argmax().item()]"
+    graph_code = '{task}["labels"][logits.argmax()]'
+    graph_note = "a logit for each of the task's `labels` in `config.json`; a softmax gives the probabilities"
     to_answers = ".softmax(0)"
 
     def answer(self) -> str:
@@ -61,6 +65,11 @@ class MultilabelText(CardText):
 
     pipeline_options = ", truncation=True, top_k=None"
     answer_code = "dict(zip(model.config.id2label.values(), logits[0].sigmoid().tolist()))"
+    graph_code = 'dict(zip({task}["labels"], (1 / (1 + np.exp(-logits))).tolist()))'
+    graph_note = (
+        "a logit for each of the task's `labels` in `config.json`; a label applies if its sigmoid reaches its entry "
+        "under `thresholds`, or else 0.5"
+    )
     to_answers = ".sigmoid()"
     serving_note = (
         "A text has a label if its probability reaches that label's entry under `thresholds` in `config.json`, or 0.5 "
@@ -83,6 +92,11 @@ class SpanText(CardText):
     pipeline = "token-classification"
     auto_class = "AutoModelForTokenClassification"
     answer_code = "[model.config.id2label[tag] for tag in logits[0].argmax(1).tolist()]"
+    graph_code = "logits.argmax(1).tolist()"
+    graph_note = (
+        "logits for each token; tag 0 is outside, and for the task's label number n, 2n + 1 begins a span and 2n + 2 "
+        "continues it"
+    )
     serving_note = "The pipeline cuts a long text to the model's length, unless it is given a `stride`."
 
     @property
@@ -104,6 +118,8 @@ class RegressionText(CardText):
     task_name: str
 
     answer_code = "logits.item()"
+    graph_code = "logits.item()"
+    graph_note = "the score itself"
     serving_note = (
         'text-embeddings-inference puts a sigmoid on a single output. Send it `"raw_scores": true` to get the score '
         "itself."

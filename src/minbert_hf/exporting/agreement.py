@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer, BatchEncoding
 
-from minbert_hf.exporting.sentence_head import through_saved_modules
 from minbert_hf.exporting.stock import stock_class
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.texts import Row
+from minbert_hf.storage.sentence_modules import read_modules
 
 TOLERANCE = 1e-3  # of the outputs' size; rounding stays far below this
 TEXTS = ("The parcel came today, but one of the two cups was broken.", "A fine film", "Où est le café ?")
@@ -35,22 +35,26 @@ def check_classifier(predictor: Predictor, task: Task, folder: Path) -> None:
 def check_sentence_classifier(predictor: Predictor, task: Task, folder: Path) -> None:
     """Refuse the sentence-transformers `folder` unless its files answer as `predictor` does for `task`."""
     texts = _texts(predictor)
-    logits = through_saved_modules(_means(folder, texts), folder)
-    _require_close(logits.numpy(), predictor.logits(task.name, texts), f"task {task.name!r}")
+    _require_close(_encoded(folder, texts, predictor), predictor.logits(task.name, texts), f"task {task.name!r}")
 
 
 def check_embeddings(predictor: Predictor, folder: Path) -> None:
-    """Refuse the stock encoder in `folder` unless its mean vectors are the embeddings of `predictor`."""
+    """Refuse the stock encoder in `folder` unless its vectors are the embeddings of `predictor`."""
     texts = _texts(predictor)
-    _require_close(_means(folder, texts).numpy(), predictor.embed(texts), "the embeddings")
+    _require_close(_encoded(folder, texts, predictor), predictor.embed(texts), "the embeddings")
 
 
-def _means(folder: Path, texts: list[str]) -> torch.Tensor:
-    batch = _tokenized(folder, [(text,) for text in texts])
-    with torch.no_grad():
-        hidden = AutoModel.from_pretrained(folder, use_kernels=False)(**batch).last_hidden_state
+@torch.no_grad()
+def _encoded(folder: Path, texts: list[str], predictor: Predictor) -> np.ndarray:
+    """What sentence-transformers makes of the files in `folder`."""
+    modules = read_modules(folder, predictor.config.hidden_size)
+    assert modules is not None
+    rows: list[Row] = [(text,) for text in modules.embedding.prepared(texts, None)]
+    batch = _tokenized(folder, rows, modules.embedding.max_tokens)
+    hidden = AutoModel.from_pretrained(folder, use_kernels=False)(**batch).last_hidden_state
     mask = batch["attention_mask"][..., None]
-    return (hidden * mask).sum(1) / mask.sum(1)
+    pooled = hidden[:, 0] if modules.embedding.pooling == "cls" else (hidden * mask).sum(1) / mask.sum(1)
+    return modules.projection(pooled).numpy()
 
 
 def _texts(predictor: Predictor) -> list[str]:
@@ -58,10 +62,12 @@ def _texts(predictor: Predictor) -> list[str]:
     return [text[: max(predictor.max_tokens // 2 - 4, 1)] for text in TEXTS]
 
 
-def _tokenized(folder: Path, rows: list[Row]) -> BatchEncoding:
+def _tokenized(folder: Path, rows: list[Row], max_tokens: int | None = None) -> BatchEncoding:
     columns = [list(column) for column in zip(*rows, strict=True)]
     tokenizer = AutoTokenizer.from_pretrained(folder)
-    return tokenizer(*columns, padding=True, padding_side="right", truncation=True, return_tensors="pt")
+    return tokenizer(
+        *columns, padding=True, padding_side="right", truncation=True, max_length=max_tokens, return_tensors="pt"
+    )
 
 
 def _require_close(exported: np.ndarray, own: np.ndarray, what: str) -> None:

@@ -12,7 +12,7 @@ from minbert_hf.exporting.stock import obstacle, stock_classifier, stock_encoder
 from minbert_hf.model.errors import MinBertError, suggest
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.storage.atomic import remove_abandoned, staged
-from minbert_hf.storage.model_folder import CARD_FILE, save_sentence_transformers_files
+from minbert_hf.storage.model_folder import CARD_FILE, save_sentence_modules, save_tokenizer
 from minbert_hf.storage.slugs import slugs
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def export(
         model: A folder or a Hub repo.
         output: A new or empty folder.
         format: `transformers` gives a stock repo for the embeddings, and one for each task that has a stock form;
-            for a head on the mean of one text, that is a sentence-transformers folder.
+            for a head on one text that no stock classifier can hold, that is a sentence-transformers folder.
             `onnx` gives one graph, which `Predictor` loads.
         int8: Quantise the graph.
         sample: A table of typical texts, on which to calibrate and check the graph.
@@ -75,24 +75,25 @@ def write_stock_repos(predictor: Predictor, record: RunRecord | None, output: Pa
     with staged(output) as staging:
         folder = staging / EMBEDDINGS
         stock_encoder(model).save_pretrained(folder)
-        predictor.tokenizer.save_pretrained(folder)
-        save_sentence_transformers_files(model, predictor.tokenizer, folder)
+        save_tokenizer(predictor.tokenizer, folder)
+        save_sentence_modules(model, predictor.tokenizer, folder)
         check_embeddings(predictor, folder)
         cards.embeddings().save(folder / CARD_FILE)
         for name, slug in slugs(predictor.tasks, taken=[EMBEDDINGS]).items():
             task = predictor.tasks[name]
             folder = staging / slug
-            if suits_sentence_transformers(task):
+            reason = obstacle(task, predictor)
+            if reason is None:
+                stock_classifier(model, task).save_pretrained(folder)
+                save_tokenizer(predictor.tokenizer, folder)
+                check_classifier(predictor, task, folder)
+                cards.classifier(task).save(folder / CARD_FILE)
+            elif suits_sentence_transformers(task):
                 save_sentence_classifier(predictor, task, folder)
                 check_sentence_classifier(predictor, task, folder)
                 cards.sentence_classifier(task).save(folder / CARD_FILE)
-            elif reason := obstacle(task, predictor):
+            else:
                 logger.warning("Task %r has no stock form: %s.", name, reason)
                 continue
-            else:
-                stock_classifier(model, task).save_pretrained(folder)
-                predictor.tokenizer.save_pretrained(folder)
-                check_classifier(predictor, task, folder)
-                cards.classifier(task).save(folder / CARD_FILE)
             written.append(output / slug)
     return written

@@ -1,38 +1,29 @@
-"""A head on the mean of the tokens, as the last modules of a sentence-transformers folder.
+"""A head that a stock classifier cannot hold, as the last modules of a sentence-transformers folder.
 
-A stock classifier reads `[CLS]`, so it cannot hold such a head. `encode` of this folder gives the task's logits.
+`encode` of this folder gives the task's logits.
 """
 
-import json
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from minbert_hf.exporting.stock import stock_encoder
 from minbert_hf.model.configuration import label_fields
+from minbert_hf.model.embedding import Embedding, Projection, Step
 from minbert_hf.model.heads import UNIT_SCALE, Head
 from minbert_hf.model.kinds import Regression
-from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
-from minbert_hf.storage.model_folder import save_sentence_transformers_files
+from minbert_hf.storage.model_folder import save_tokenizer
+from minbert_hf.storage.sentence_modules import SentenceModules, write_modules
 
-
-class DenseModule(NamedTuple):
-    """A linear layer and its activation."""
-
-    weight: Tensor
-    bias: Tensor
-    activation: type[nn.Module] = nn.Identity
+DenseLayer = tuple[Tensor, Tensor, type[nn.Module]]  # its weight, its bias and its activation
 
 
 def suits_sentence_transformers(task: Task) -> bool:
-    """Whether the head of `task` reads the mean of one text."""
-    return task.pooling == "mean" and not task.pair
+    """Whether the head of `task` reads the mean or the `[CLS]` of one text."""
+    return task.pooling in ("mean", "cls") and not task.pair
 
 
 def save_sentence_classifier(predictor: Predictor, task: Task, folder: Path) -> None:
@@ -43,47 +34,32 @@ def save_sentence_classifier(predictor: Predictor, task: Task, folder: Path) -> 
     if task.thresholds:
         encoder.config.thresholds = task.thresholds
     encoder.save_pretrained(folder)
-    predictor.tokenizer.save_pretrained(folder)
-
-    layers = _dense_modules(model, task)
-    kinds = ["Normalize"] * (task.head == "normalized") + ["Dense"] * len(layers)
-    paths = save_sentence_transformers_files(model, predictor.tokenizer, folder, kinds)
-    for path, layer in zip(paths[-len(layers) :], layers, strict=True):
-        path.mkdir()
-        config = {
-            "in_features": layer.weight.shape[1],
-            "out_features": layer.weight.shape[0],
-            "bias": True,
-            "activation_function": f"{layer.activation.__module__}.{layer.activation.__name__}",
-        }
-        (path / "config.json").write_text(json.dumps(config, indent=2) + "\n", encoding="utf-8")
-        save_file({"linear.weight": layer.weight, "linear.bias": layer.bias}, path / "model.safetensors")
-
-
-def through_saved_modules(means: Tensor, folder: Path) -> Tensor:
-    """What the modules after the pooling in `folder` make of the (texts, hidden) `means`."""
-    values = means
-    for module in json.loads((folder / "modules.json").read_bytes())[2:]:
-        path = folder / module["path"]
-        if module["type"].endswith("Normalize"):
-            values = F.normalize(values)
-            continue
-        weights = load_file(path / "model.safetensors")
-        activation = json.loads((path / "config.json").read_bytes())["activation_function"].rpartition(".")[2]
-        values = getattr(nn, activation)()(F.linear(values, weights["linear.weight"], weights["linear.bias"]))
-    return values
-
-
-def _dense_modules(model: MinBertForMultitask, task: Task) -> list[DenseModule]:
+    save_tokenizer(predictor.tokenizer, folder)
     head = model.head(task)
     assert isinstance(head, Head)
-    layers = []
+    write_modules(_modules(head, model.config.hidden_size), model.config.hidden_size, predictor.max_tokens, folder)
+
+
+def _modules(head: Head, hidden_size: int) -> SentenceModules:
+    steps: list[Step] = [{"type": "Normalize"}] if head.task.head == "normalized" else []
+    weights: dict[str, Tensor] = {}
+    for weight, bias, activation in _dense_layers(head):
+        weights |= {f"steps.{len(steps)}.linear.weight": weight, f"steps.{len(steps)}.linear.bias": bias}
+        steps.append({"type": "Dense", "size": len(bias), "bias": True, "activation": activation.__name__})
+    embedding = Embedding("mean" if head.task.pooling == "mean" else "cls", steps)
+    projection = Projection(embedding, hidden_size)
+    projection.load_state_dict(weights)
+    return SentenceModules(embedding, projection)
+
+
+def _dense_layers(head: Head) -> list[DenseLayer]:
+    output = head.task.output
+    layers: list[DenseLayer] = []
     if head.dense is not None:
-        layers.append(DenseModule(head.dense.weight.data, head.dense.bias.data, type(head.activation)))
-    scale = UNIT_SCALE if task.head == "normalized" else 1.0
-    last = DenseModule(scale * head.output.weight.data, head.output.bias.data)
-    if not isinstance(task.output, Regression):
-        return [*layers, last]
-    half = task.output.span / 2
-    to_range = DenseModule(torch.tensor([[half]]), torch.tensor([task.output.low + half]))
-    return [*layers, last._replace(activation=nn.Tanh if head.ends_in_tanh else nn.Hardtanh), to_range]
+        layers.append((head.dense.weight.data, head.dense.bias.data, type(head.activation)))
+    weight = head.output.weight.data * (UNIT_SCALE if head.task.head == "normalized" else 1)
+    if not isinstance(output, Regression):
+        return [*layers, (weight, head.output.bias.data, nn.Identity)]
+    half = output.span / 2
+    unit = (weight, head.output.bias.data, nn.Tanh if head.ends_in_tanh else nn.Hardtanh)
+    return [*layers, unit, (torch.tensor([[half]]), torch.tensor([output.low + half]), nn.Identity)]

@@ -19,12 +19,12 @@ from minbert_hf.exporting.export import write_stock_repos
 from minbert_hf.hub.repo import MULTITASK, Repo, kind_of_folder
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
-from minbert_hf.serving.onnx_backend import AGREEMENT_FILE, GRAPH_FILE
+from minbert_hf.serving.onnx_backend import AGREEMENT_FILE, GRAPH_FILE, PAIR_HEADS_FILE
 from minbert_hf.storage.model_folder import CARD_FILE, CONFIG_FILE, TOKENIZER_FILES, files_in, save_model
 
 logger = logging.getLogger(__name__)
 
-ONNX_FILES = (CONFIG_FILE, GRAPH_FILE, *TOKENIZER_FILES, AGREEMENT_FILE)
+ONNX_FILES = (CONFIG_FILE, GRAPH_FILE, PAIR_HEADS_FILE, *TOKENIZER_FILES, AGREEMENT_FILE)
 CAN_BE_REPEATED = "The model is unchanged, so the push can be repeated."
 
 

@@ -1,15 +1,20 @@
 """Attention on packed tokens. It uses the grids and masks of `packing.py`, and chooses the kernel for each device."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
 
 from .dropout import dropout
 from .packing import Grids, Layout
 
 # cuDNN is left out: it makes a new plan for each shape, and most batches have shapes of their own.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH, SDPBackend.OVERRIDEABLE]
+WIDEST_WHOLE_GRID = 1024  # where no fused kernel applies
+QUERIES_AT_ONCE = 256  # of a wider one
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, layout: Layout, dropout_rate: float = 0.0) -> Tensor:
@@ -30,13 +35,16 @@ def attend(query: Tensor, key: Tensor, value: Tensor, layout: Layout, dropout_ra
     values = _padded(value, layout.keys)
     # Fused kernels hide the weights, and only those for CUDA have dropout.
     can_fuse = layout.attentions is None and (query.is_cuda or not dropout_rate)
+    masks = layout.score_masks or layout.masks
     contexts = []
     with torch.autocast("cpu", enabled=False), sdpa_kernel(KERNELS):
-        for grid in zip(queries, keys, values, layout.masks, strict=True):
+        for grid, mask in zip(zip(queries, keys, values, strict=True), masks, strict=True):
+            if mask.is_floating_point():
+                mask = mask.to(queries[0].dtype)
             if can_fuse:
-                contexts.append(F.scaled_dot_product_attention(*grid, dropout_rate))
+                contexts.append(F.scaled_dot_product_attention(*grid, mask, dropout_rate))
             else:
-                contexts.append(_attend_in_steps(*grid, dropout_rate, layout.attentions))
+                contexts.append(_attend_in_steps(grid, mask, dropout_rate, layout))
     return layout.queries.unpad([context.to(value.dtype) for context in contexts])
 
 
@@ -48,13 +56,26 @@ def _padded(rows: Tensor, grids: Grids) -> list[Tensor]:
     return parts
 
 
-def _attend_in_steps(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, dropout_rate: float, attentions: list[Tensor] | None
-) -> Tensor:
-    """The textbook's formula, on one grid of (sequences, heads, width, size)."""
-    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5)  # (sequences, heads, query width, key width)
-    scores.add_(torch.where(mask, 0.0, -torch.inf))
-    weights = dropout(scores.softmax(-1), dropout_rate)
-    if attentions is not None:
-        attentions.append(weights * mask.mT)
-    return weights @ value
+def _attend_in_steps(grid: Sequence[Tensor], mask: Tensor, dropout_rate: float, layout: Layout) -> Tensor:
+    """The textbook's formula, on the queries, keys and values of one `grid`: (sequences, heads, width, size)."""
+    query, key, value = grid
+    if layout.attentions is not None:
+        weights = _weights(query, key, mask, dropout_rate)
+        layout.attentions.append(weights * layout.masks[0].mT)
+        return weights @ value
+
+    def context(some_queries: Tensor) -> Tensor:
+        return _weights(some_queries, key, mask, dropout_rate) @ value
+
+    if key.shape[2] <= WIDEST_WHOLE_GRID or layout.score_masks:
+        return context(query)
+    # The backward pass computes each part's weights again, so that no layer holds a long text's whole matrix.
+    parts = query.split(QUERIES_AT_ONCE, dim=2)
+    return torch.cat([checkpoint(context, part, use_reentrant=False) for part in parts], dim=2)
+
+
+def _weights(query: Tensor, key: Tensor, mask: Tensor, dropout_rate: float) -> Tensor:
+    """(sequences, heads, query width, key width)"""
+    scores = (query @ key.mT).mul_(query.shape[-1] ** -0.5)
+    scores.add_(mask if mask.is_floating_point() else torch.where(mask, 0.0, -torch.inf))
+    return dropout(scores.softmax(-1), dropout_rate)

@@ -39,13 +39,6 @@ class Backend(ABC):
         self.config = config
         self.batch_tokens = batch_tokens
 
-    @classmethod
-    @abstractmethod
-    def load(
-        cls, name: str | Path, config: MinBertConfig, device: str | None, dtype: torch.dtype | None, **hub_options: Any
-    ) -> Self:
-        """Load the folder or repo `name`, whose `config` has been read, onto a `device`, to compute in `dtype`."""
-
     @abstractmethod
     def torch_model(self, purpose: str) -> MinBertForMultitask:
         """The model's weights. A backend that has none raises an error, which says that it cannot do `purpose`."""
@@ -57,6 +50,10 @@ class Backend(ABC):
     @abstractmethod
     def head_logits(self, task: Task, vectors: Tensor) -> Tensor:
         """The logits of `task` for a batch of pooled `vectors`."""
+
+    @abstractmethod
+    def embeddings(self, texts: Sequences) -> Tensor:
+        """The (texts, size) sentence vectors of any number of `texts`, in float32 on the host."""
 
     def batch_logits(self, tasks: Sequence[Task], rows: Sequences) -> list[Tensor]:
         """For each of the `tasks`, none of which is siamese, the (rows, outputs) logits of one batch."""
@@ -71,7 +68,7 @@ class Backend(ABC):
     def vectors(self, texts: Sequences, poolings: Sequence[Pooling]) -> list[Tensor]:
         """For each of the `poolings`, (texts, hidden) or (tokens, hidden), in float32 on the host."""
         shapes = [(pooling, self.config.hidden_size) for pooling in poolings]
-        return self._in_batches(texts, lambda batch: self.batch_vectors(batch, poolings), shapes)
+        return self.in_batches(texts, lambda batch: self.batch_vectors(batch, poolings), shapes)
 
     def logits(self, tasks: Sequence[Task], rows: Sequences) -> dict[str, Tensor]:
         """By the name of each of the `tasks`, (rows, outputs) in float32 on the host; of spans, (tokens, outputs).
@@ -92,7 +89,7 @@ class Backend(ABC):
         """As `logits`, for `tasks` that read each of the `rows` whole."""
         distinct, indices = rows.distinct()
         shapes = [(task.pooling, task.output.size) for task in tasks]
-        results = self._in_batches(distinct, lambda batch: self.batch_logits(tasks, batch), shapes)
+        results = self.in_batches(distinct, lambda batch: self.batch_logits(tasks, batch), shapes)
         return {
             task.name: result[result_rows(distinct, indices, task.pooling)]
             for task, result in zip(tasks, results, strict=True)
@@ -112,10 +109,10 @@ class Backend(ABC):
 
     @torch.no_grad()
     @advising_on_memory(MEMORY_ADVICE)
-    def _in_batches(
+    def in_batches(
         self, texts: Sequences, compute: Callable[[Sequences], list[Tensor]], shapes: list[tuple[Pooling, int]]
     ) -> list[Tensor]:
-        """`shapes` has the pooling and the width of each tensor that `compute` gives."""
+        """What `compute` gives for all `texts`. `shapes` has the pooling and the width of each of its tensors."""
         results = [torch.empty(len(texts.ids if pooling == "tokens" else texts), width) for pooling, width in shapes]
         batches = texts.batches(self.batch_tokens)
         computed = self.map(lambda indices: compute(texts[indices]), batches)
@@ -145,6 +142,10 @@ class TorchBackend(Backend):
     def load(
         cls, name: str | Path, config: MinBertConfig, device: str | None, dtype: torch.dtype | None, **hub_options: Any
     ) -> Self:
+        """Load the folder or repo `name`, whose `config` has been read, onto a `device`, to compute in `dtype`.
+
+        `hub_options` are as for `Predictor.from_pretrained`.
+        """
         target = usable_device(device)
         model = MinBertForMultitask.from_pretrained(name, **hub_options)
         with advising_on_memory(MEMORY_ADVICE):
@@ -159,6 +160,11 @@ class TorchBackend(Backend):
     def head_logits(self, task: Task, vectors: Tensor) -> Tensor:
         return self.model.head(task)(vectors.to(self.model.device, self.model.dtype))
 
+    @torch.no_grad()
+    def embeddings(self, texts: Sequences) -> Tensor:
+        (pooled,) = self.vectors(texts, [self.config.get_embedding().pooling])
+        return torch.cat([self.model.projection(part).cpu() for part in pooled.split(HEAD_BATCH_VECTORS)])
 
-# By a config's `runtime`. Importing the package adds the ONNX backend, which saved models do not carry.
-BACKENDS: dict[str, type[Backend]] = {"torch": TorchBackend}
+
+# By a config's `runtime`, what loads a backend. The package adds those for ONNX, which saved models do not carry.
+LOADERS: dict[str, Callable[..., Backend]] = {"torch": TorchBackend.load}

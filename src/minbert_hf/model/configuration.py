@@ -1,11 +1,13 @@
 """The encoder's dimensions and the list of tasks."""
 
+from copy import deepcopy
 from dataclasses import asdict, field
 from pathlib import Path
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
+from .embedding import Embedding
 from .errors import MinBertError, suggest
 from .families import Family, family_of
 from .migrations import CONFIG_FORMAT, upgrade_config
@@ -13,7 +15,13 @@ from .tasks import Task
 
 # Entries of a stock config that describe its own head or code.
 STOCK_ONLY = ("id2label", "label2id", "problem_type", "auto_map", "gradient_checkpointing", "sentence_transformers")
-OURS_ONLY = ("format", "sep_token_id", "second_text_type", "encoder_type", "tasks", "task", "caveat", "onnx")
+# Those that are kept from a family whose config has other names than BERT's.
+ABOUT_CHECKPOINT = ("architectures", "dtype", "torch_dtype", "transformers_version", "_commit_hash")
+ENCODER_FIELDS = (
+    *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "hidden_act"),
+    *("hidden_dropout_prob", "attention_probs_dropout_prob", "max_position_embeddings", "type_vocab_size"),
+    *("initializer_range", "layer_norm_eps", "pad_token_id"),
+)
 
 
 class MinBertConfig(PreTrainedConfig):
@@ -22,6 +30,8 @@ class MinBertConfig(PreTrainedConfig):
     Args:
         format: The number of the stored format. Earlier ones are upgraded as they are read.
         encoder_type: The stock architecture that the encoder equals.
+        family_settings: Those fields of its config that BERT's does not have.
+        embedding: The fields of `Embedding`, if the backbone defined its own sentence vectors.
         sep_token_id: The separator by which a pair is recognised.
         second_text_type: The token type that the tokenizer gives to the second text of a pair.
         tasks: One entry per head, with the fields of `Task`.
@@ -38,8 +48,8 @@ class MinBertConfig(PreTrainedConfig):
     num_attention_heads: int = 12
     intermediate_size: int = 3072
     hidden_act: str = "gelu"
-    hidden_dropout_prob: float = 0.1
-    attention_probs_dropout_prob: float = 0.1
+    hidden_dropout_prob: float | int = 0.1
+    attention_probs_dropout_prob: float | int = 0.1
     max_position_embeddings: int = 512
     type_vocab_size: int = 2
     initializer_range: float = 0.02
@@ -49,6 +59,8 @@ class MinBertConfig(PreTrainedConfig):
     sep_token_id: int | None = None
     second_text_type: int | None = None
     encoder_type: str = "bert"
+    family_settings: dict[str, Any] = field(default_factory=dict)
+    embedding: dict[str, Any] | None = None
     tasks: list[Any] = field(default_factory=list)
     task: str | None = None
     caveat: str | None = None
@@ -69,8 +81,7 @@ class MinBertConfig(PreTrainedConfig):
         if not values:
             raise MinBertError(f"{name} is not a model: it has no config.json.")
         if values.get("model_type") != cls.model_type:
-            values = {key: value for key, value in values.items() if key not in STOCK_ONLY}
-            values |= {"encoder_type": values.get("model_type"), "model_type": cls.model_type, "format": CONFIG_FORMAT}
+            values = _from_stock(values) | {"model_type": cls.model_type, "format": CONFIG_FORMAT}
         return values, kwargs
 
     @classmethod
@@ -93,6 +104,8 @@ class MinBertConfig(PreTrainedConfig):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "tasks":  # stored as JSON values, however they were given
             value = [asdict(task) if isinstance(task, Task) else task for task in value]
+        if isinstance(value, Embedding):
+            value = asdict(value)
         super().__setattr__(name, value)
 
     @property
@@ -102,8 +115,13 @@ class MinBertConfig(PreTrainedConfig):
 
     @property
     def runtime(self) -> str:
-        """What runs the model: `torch` or `onnx`."""
-        return "onnx" if self.onnx else "torch"
+        """What runs the model: `torch`, or a kind of ONNX graph."""
+        return getattr(self, "former_runtime", "onnx") if self.onnx else "torch"
+
+    @property
+    def embedding_size(self) -> int:
+        """How many numbers a sentence vector has."""
+        return self.get_embedding().size(self.hidden_size)
 
     @property
     def first_position(self) -> int:
@@ -124,8 +142,18 @@ class MinBertConfig(PreTrainedConfig):
 
     def to_stock(self, **changes: Any) -> PreTrainedConfig:
         """The config of the stock architecture with the same encoder, and with these `changes`."""
-        shared = {name: getattr(self, name) for name in MinBertConfig.__annotations__ if name not in OURS_ONLY}
-        return AutoConfig.for_model(self.encoder_type, **shared | changes)
+        family = self.family
+        translated = {*family.config_names.values(), *family.constants}
+        values = {name: getattr(self, name) for name in ENCODER_FIELDS if name not in translated}
+        values |= {stock: getattr(self, ours) for stock, ours in family.config_names.items()}
+        values |= deepcopy(self.family_settings) | changes
+        if "layer_types" in values:
+            values["layer_types"] = values["layer_types"][: values["num_hidden_layers"]]
+        return AutoConfig.for_model(self.encoder_type, **values)
+
+    def get_embedding(self) -> Embedding:
+        """How the model makes a sentence vector."""
+        return Embedding(**self.embedding or {})
 
     def all_tasks(self) -> dict[str, Task]:
         """The tasks by name."""
@@ -180,6 +208,24 @@ def label_fields(task: Task) -> dict[str, Any]:
         "problem_type": task.output.problem_type,
         # `CrossEncoder` would put a sigmoid on a single output.
         "sentence_transformers": {"activation_fn": "torch.nn.modules.linear.Identity"},
+    }
+
+
+def _from_stock(values: dict[str, Any]) -> dict[str, Any]:
+    """The `values` of a stock config, under our names."""
+    model_type = values.get("model_type", "")
+    family = family_of(model_type)
+    kept = {key: value for key, value in values.items() if key not in STOCK_ONLY}
+    if not family.config_names and not family.own_fields:
+        return kept | {"encoder_type": model_type}
+    stock = AutoConfig.for_model(**deepcopy(kept)).to_dict()  # which adds the family's defaults
+    return {
+        **{name: kept[name] for name in ABOUT_CHECKPOINT if name in kept},
+        **{name: stock[name] for name in ENCODER_FIELDS if name in stock},
+        **{ours: stock[name] for name, ours in family.config_names.items()},
+        **family.constants,
+        "family_settings": {name: stock[name] for name in family.own_fields},
+        "encoder_type": model_type,
     }
 
 

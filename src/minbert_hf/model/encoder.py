@@ -1,6 +1,7 @@
-"""BERT's layers, on packed tokens. Modules carry the stock names, so stock checkpoints load as they are."""
+"""BERT's layers, on packed tokens. Modules carry BERT's own names. RoBERTa and DistilBERT have the same layers."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,7 @@ from .configuration import MinBertConfig
 from .dropout import Dropout
 from .inputs import PackedInput
 from .linear import Linear
-from .packing import Layout, Packing
+from .packing import Layout
 from .pooling import Segments
 
 # A block is compiled again for each size of weights, for frozen weights, for a frozen input and for scoring.
@@ -26,14 +27,17 @@ class Embeddings(nn.Module):
         super().__init__()
         self.word_embeddings = nn.Embedding(config.vocab_size, config.hidden_size, padding_idx=config.pad_token_id)
         self.position_embeddings = nn.Embedding(config.max_position_embeddings, config.hidden_size)
-        self.token_type_embeddings = nn.Embedding(config.type_vocab_size, config.hidden_size)
+        self.token_type_embeddings = None
+        if config.type_vocab_size:
+            self.token_type_embeddings = nn.Embedding(config.type_vocab_size, config.hidden_size)
         self.LayerNorm = nn.LayerNorm(config.hidden_size, eps=config.layer_norm_eps)
         self.dropout = Dropout(config.hidden_dropout_prob)
 
     def forward(self, batch: PackedInput) -> Tensor:
-        words = batch.tokens if batch.tokens.is_floating_point() else self.word_embeddings(batch.tokens)
-        summed = words + self.token_type_embeddings(batch.types) + self.position_embeddings(batch.positions)
-        return self.dropout(self.LayerNorm(summed))
+        summed = batch.word_vectors(self.word_embeddings)
+        if self.token_type_embeddings is not None:
+            summed = summed + self.token_type_embeddings(batch.types)
+        return self.dropout(self.LayerNorm(summed + self.position_embeddings(batch.positions)))
 
 
 class SelfAttention(nn.Module):
@@ -79,6 +83,13 @@ class Dense(nn.Module):
         return self.activation(self.dense(hidden))
 
 
+class Pooler(Dense):
+    """BERT's dense layer on `[CLS]`. In a family that has none, it is new."""
+
+    def __init__(self, config: MinBertConfig) -> None:
+        super().__init__(config.hidden_size, config.hidden_size, config.family.classifier.activation)
+
+
 class Layer(GradientCheckpointingLayer):
     """Attention, then a feed-forward network: (tokens, hidden) -> (queries, hidden).
 
@@ -99,10 +110,6 @@ class Layer(GradientCheckpointingLayer):
         attended = self.attention["output"](context, query_states)
         return self.output(self.intermediate(attended), attended)
 
-    def parameters_without_effect(self) -> list[nn.Parameter]:
-        """The key's bias shifts all of a query's scores alike, so its gradient is only rounding noise."""
-        return [self.get_parameter("attention.self.key.bias")]
-
 
 class Encoded(NamedTuple):
     """The encoder's result for a batch."""
@@ -114,25 +121,46 @@ class Encoded(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """The stack of layers."""
+    """The stack of layers, which are BERT's unless a subclass says otherwise."""
+
+    token_blocks: tuple[type[nn.Module], ...] = (AddAndNorm, Dense)  # those that work token by token
 
     def __init__(self, config: MinBertConfig) -> None:
         super().__init__()
-        self.layer = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
+        self.layer = nn.ModuleList(self.new_layer(config, depth) for depth in range(config.num_hidden_layers))
+        self.output_norm: nn.Module = nn.Identity()
 
-    def forward(self, hidden: Tensor, packing: Packing, keep_states: bool) -> Encoded:
-        states = [hidden] if keep_states else []
-        for layer in self.layer:
-            is_last = layer is self.layer[-1]
-            hidden = layer(hidden, packing.last_layout if is_last else packing.layout)
+    def forward(self, hidden: Tensor, batch: PackedInput, keep_states: bool) -> Encoded:
+        states = []
+        for layer, arguments in zip(self.layer, self.layer_arguments(batch), strict=True):
             if keep_states:
                 states.append(hidden)
-        return Encoded(hidden, packing.outputs, tuple(states), tuple(packing.layout.attentions or ()))
+            hidden = layer(hidden, *arguments)
+        hidden = self.output_norm(hidden)
+        if keep_states:
+            states.append(hidden)
+        return Encoded(hidden, batch.packing.outputs, tuple(states), tuple(batch.packing.layout.attentions or ()))
+
+    def new_layer(self, config: MinBertConfig, depth: int) -> nn.Module:
+        """The layer at this `depth`, counted from 0."""
+        return Layer(config)
+
+    def layer_arguments(self, batch: PackedInput) -> Iterable[tuple[Any, ...]]:
+        """For each layer, what it gets for this `batch` beside the hidden states."""
+        return zip(batch.packing.layouts(len(self.layer)), strict=True)
+
+    def shared_by_layers(self) -> list[nn.Module]:
+        """Modules that every layer reads. They are trained as the embeddings are."""
+        return []
+
+    def parameters_without_effect(self) -> list[nn.Parameter]:
+        """A key's bias shifts all of a query's scores alike, so its gradient is only rounding noise."""
+        return [module.key.bias for module in self.modules() if isinstance(module, SelfAttention)]
 
     def compile_blocks(self) -> None:
-        """`torch.compile` what works token by token. Attention stays eager: its number of grids changes by batch."""
+        """`torch.compile` the `token_blocks`. Attention stays eager: its number of grids changes by batch."""
         settings = torch._dynamo.config
         settings.recompile_limit = max(settings.recompile_limit, MOST_COMPILED_VARIANTS)
         for block in self.layer.modules():
-            if isinstance(block, AddAndNorm | Dense):
+            if isinstance(block, self.token_blocks):
                 block.compile(dynamic=True)

@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from .configuration import MinBertConfig
 from .kinds import COSINE_SHARPNESS, COSINE_THRESHOLD
+from .modernbert import new_norm
 from .tasks import Task
 
 UNIT_SCALE = 10.0  # the length of the vector that a `normalized` head reads
+ACTIVATIONS: dict[str, type[nn.Module]] = {"tanh": nn.Tanh, "relu": nn.ReLU, "gelu": nn.GELU}
 
 PAIR_FEATURES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "first": lambda first, second: first,
@@ -31,13 +33,20 @@ class Head(nn.Module):
         width = config.hidden_size
         if task.siamese:
             width = sum(1 if feature == "cosine" else config.hidden_size for feature in task.features)
-        # Such a score is one tanh unit. That bounds it, in a form that a stock classifier can hold.
-        self.ends_in_tanh = task.head in ("dense", "normalized") and task.output.is_bounded
+        # A `dense` head is the stock classifier of the backbone's family, and so is a span task's `linear` one.
+        stock = config.family.classifier
+        is_stock = task.head == "dense" or (task.reads_tokens and task.head == "linear" and stock.dense_before_tags)
+        # A score is one unit, with tanh or clipped. That bounds it, in a form that a stock classifier can hold.
+        is_one_unit = task.head in ("dense", "normalized") and task.output.is_bounded
+        self.ends_in_tanh = is_one_unit and (stock.activation == "tanh" or not is_stock)
         self.dense = None
-        if task.head in ("dense", "mlp") and not self.ends_in_tanh:
+        self.norm: nn.Module = nn.Identity()
+        if (is_stock or task.head == "mlp") and not is_one_unit:
             self.dense = nn.Linear(width, config.hidden_size)
             width = config.hidden_size
-        self.activation = nn.Tanh() if task.head == "dense" else nn.ReLU()
+            if is_stock and stock.norm:
+                self.norm = new_norm(config)
+        self.activation = ACTIVATIONS[stock.activation if is_stock else "relu"]()
         self.output = nn.Linear(width, task.output.size)
 
     def forward(self, pooled: Tensor) -> Tensor:
@@ -56,7 +65,7 @@ class Head(nn.Module):
             pooled = torch.cat(features, dim=1)
         if self.task.head == "normalized":
             return UNIT_SCALE * pooled
-        return pooled if self.dense is None else self.activation(self.dense(pooled))
+        return pooled if self.dense is None else self.norm(self.activation(self.dense(pooled)))
 
     def scale_logits(self, factor: float) -> None:
         """Multiply the logits of a task with classes by `factor`."""

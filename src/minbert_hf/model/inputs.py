@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .configuration import MinBertConfig
 from .packing import Packing
@@ -26,6 +26,10 @@ class PackedInput:
         """The `texts` for the model of `config`, on the host."""
         tokens = torch.as_tensor(texts.ids, dtype=torch.long)
         return cls(tokens, token_types(texts, config), token_positions(texts.lengths, config), packing)
+
+    def word_vectors(self, table: nn.Embedding) -> Tensor:
+        """(tokens, hidden) from the `table`, unless the caller gave the vectors."""
+        return self.tokens if self.tokens.is_floating_point() else table(self.tokens)
 
 
 def token_types(texts: Sequences, config: MinBertConfig) -> Tensor:

@@ -5,7 +5,7 @@ and `head`, which work on packed sequences.
 """
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
@@ -16,10 +16,13 @@ from transformers.utils import can_return_tuple
 
 from .configuration import MinBertConfig
 from .devices import send
-from .encoder import Dense, Embeddings, Encoded, Encoder, Layer
+from .embedding import Projection
+from .encoder import Embeddings, Encoded, Encoder, Pooler
 from .errors import MinBertError
 from .heads import CosineHead, Head, build_head
 from .inputs import PackedInput
+from .modernbert import ModernEmbeddings, ModernEncoder, PredictionHead
+from .mpnet import MPNetEncoder
 from .packing import Packing
 from .padded import PaddedInput
 from .pooling import Pooling, reads_first_token_only
@@ -28,19 +31,36 @@ from .sequences import Sequences
 from .tasks import Task
 
 
+class Architecture(NamedTuple):
+    """What builds each part of an encoder from its config."""
+
+    embeddings: type[Embeddings | ModernEmbeddings]
+    encoder: type[Encoder]
+    pooler: type[Pooler | PredictionHead]
+
+
+ARCHITECTURES = {
+    "bert": Architecture(Embeddings, Encoder, Pooler),
+    "mpnet": Architecture(Embeddings, MPNetEncoder, Pooler),
+    "modernbert": Architecture(ModernEmbeddings, ModernEncoder, PredictionHead),
+}
+
+
 class MinBertModel(MinBertPreTrainedModel):
     """The encoder, with the interface of `BertModel`. `forward` returns zeros at padded positions."""
 
     _keys_to_ignore_on_load_unexpected: ClassVar = [
         *MinBertPreTrainedModel._keys_to_ignore_on_load_unexpected,
         r"^heads\.",
+        r"^projection\.",
     ]
 
     def __init__(self, config: MinBertConfig) -> None:
         super().__init__(config)
-        self.embeddings = Embeddings(config)
-        self.encoder = Encoder(config)
-        self.pooler = Dense(config.hidden_size, config.hidden_size, "tanh")
+        parts = ARCHITECTURES[config.family.architecture]
+        self.embeddings = parts.embeddings(config)
+        self.encoder = parts.encoder(config)
+        self.pooler = parts.pooler(config)
         self.post_init()
 
     def get_input_embeddings(self) -> nn.Embedding:
@@ -78,7 +98,7 @@ class MinBertModel(MinBertPreTrainedModel):
 
     def encode(self, batch: PackedInput, keep_states: bool = False) -> Encoded:
         """One pass through the encoder. With `keep_states`, the result has every layer's output."""
-        return self.encoder(self.embeddings(batch), batch.packing, keep_states)
+        return self.encoder(self.embeddings(batch), batch, keep_states)
 
     def pool(self, encoded: Encoded, pooling: Pooling) -> Tensor:
         """What a head with this `pooling` reads: (sequences, hidden), or (tokens, hidden)."""
@@ -96,12 +116,11 @@ class MinBertModel(MinBertPreTrainedModel):
 
     def parts_by_depth(self) -> list[nn.Module]:
         """The embeddings, then each layer from the bottom. Layer-wise learning rates and freezing follow this order."""
-        return [self.embeddings, *self.encoder.layer]
+        return [nn.ModuleList([self.embeddings, *self.encoder.shared_by_layers()]), *self.encoder.layer]
 
     def parameters_without_effect(self) -> list[nn.Parameter]:
         """Those that cannot change any output."""
-        layers = [module for module in self.encoder.layer if isinstance(module, Layer)]
-        return [parameter for layer in layers for parameter in layer.parameters_without_effect()]
+        return self.encoder.parameters_without_effect()
 
     def linear_layers(self) -> list[nn.Linear]:
         """Those of the encoder's layers, which do nearly all of the model's arithmetic."""
@@ -122,6 +141,7 @@ class MinBertForMultitask(MinBertPreTrainedModel):
         self.bert = MinBertModel(config)
         heads = {_head_key(name): build_head(config, spec) for name, spec in config.all_tasks().items()}
         self.heads = nn.ModuleDict(heads)
+        self.projection = Projection(config.get_embedding(), config.hidden_size)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:

@@ -21,7 +21,7 @@ keys and values are still all eight rows.
 All indices are computed here, once per batch and on the host. `devices.send` takes them to the device.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -58,18 +58,30 @@ class Grids:
             slot_of_row=torch.as_tensor(slot_of_row),
         )
 
+    @classmethod
+    def from_lines(cls, grids: Sequence[Tensor], slot_of_row: Tensor) -> Self:
+        """From (sequences, width) `grids` with a row's number in every slot, and the way back, `slot_of_row`."""
+        shapes = [(grid.shape[0], grid.shape[1]) for grid in grids]
+        return cls(shapes, torch.cat([grid.flatten() for grid in grids]), slot_of_row)
+
+    def lines(self) -> list[Tensor]:
+        """For each grid, the (sequences, width) row of each slot."""
+        return self._by_grid(self.row_of_slot)
+
     def pad(self, rows: Tensor) -> list[Tensor]:
         """(rows, heads, size) -> one (sequences, heads, width, size) for each grid."""
-        slots = rows.index_select(0, self.row_of_slot)
-        sizes = [sequences * width for sequences, width in self.shapes]
-        parts = [slots] if len(sizes) == 1 else slots.split(sizes)
-        return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, self.shapes, strict=True)]
+        return [grid.transpose(1, 2) for grid in self._by_grid(rows.index_select(0, self.row_of_slot))]
 
     def unpad(self, grids: Sequence[Tensor]) -> Tensor:
         """One (sequences, heads, width, size) for each grid -> (rows, heads * size)."""
         parts = [grid.transpose(1, 2).flatten(2).flatten(0, 1) for grid in grids]
         slots = parts[0] if len(parts) == 1 else torch.cat(parts)
         return slots.index_select(0, self.slot_of_row)
+
+    def _by_grid(self, slots: Tensor) -> list[Tensor]:
+        sizes = [sequences * width for sequences, width in self.shapes]
+        parts = [slots] if len(sizes) == 1 else slots.split(sizes)
+        return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -81,6 +93,8 @@ class Layout:
     queries: Grids  # with the same sequences in each grid as the keys
     query_rows: Tensor | None = None  # (queries,) their rows among the tokens; None if all tokens are queries
     attentions: list[Tensor] | None = None  # if this is a list, each layer appends its attention weights
+    # In place of `masks`, if keys differ by query: (sequences, heads or 1, query width, width), boolean or added.
+    score_masks: list[Tensor] | None = None
 
     def select_queries(self, hidden: Tensor) -> Tensor:
         """(tokens, hidden) -> (queries, hidden)."""
@@ -105,7 +119,7 @@ class Packing:
             lengths: The number of tokens in each sequence.
             device: The one that the grids should suit.
             first_only: Whether only the first token's output is wanted; for all sequences, or for each.
-            one_grid: Put all sequences into one grid, as an ONNX graph needs.
+            one_grid: Put all sequences into one grid, as an ONNX graph of format 1 needs.
         """
         groups = [np.arange(len(lengths))] if one_grid else _similar_lengths(lengths, device)
         layout = _full_layout([_grid(lengths, group) for group in groups])
@@ -119,11 +133,21 @@ class Packing:
         return cls(layout, last_layout, Segments.of(wanted))
 
     @classmethod
-    def keeping_attentions(cls, mask: np.ndarray) -> Self:
-        """Keep the attention weights. The one grid is the caller's own (batch, length) `mask`, so they line up."""
+    def as_given(cls, mask: np.ndarray, keep_attentions: bool) -> Self:
+        """The one grid is the caller's own (batch, length) `mask`. With `keep_attentions`, they line up with it."""
         rows = mask.cumsum().reshape(mask.shape) - 1
-        layout = replace(_full_layout([np.where(mask, rows, EMPTY)]), attentions=[])
+        layout = replace(_full_layout([np.where(mask, rows, EMPTY)]), attentions=[] if keep_attentions else None)
         return cls(layout, layout, Segments.of(mask.sum(1)))
+
+    def layouts(self, layers: int) -> list[Layout]:
+        """That of each of so many `layers`."""
+        return [*[self.layout] * (layers - 1), self.last_layout]
+
+    def changed(self, change: Callable[[Layout], Layout]) -> Self:
+        """With a `change` to both layouts."""
+        layout = change(self.layout)
+        last_layout = layout if self.last_layout.query_rows is None else change(self.last_layout)
+        return replace(self, layout=layout, last_layout=last_layout)
 
 
 def _similar_lengths(lengths: np.ndarray, device: torch.device) -> list[np.ndarray]:

@@ -127,8 +127,10 @@ class PaddedInput:
     ) -> PackedInput:
         if positions.max() >= config.max_position_embeddings:
             raise MinBertError(f"The model reads at most {config.max_tokens} tokens. Tokenize with truncation=True.")
-        if keep_attentions:
-            packing = Packing.keeping_attentions(self._host_mask)
+        # Hidden tokens within a text count toward the distances that some families use.
+        has_gaps = (np.diff(self._host_mask, prepend=False).sum(1) > 2).any()
+        if keep_attentions or has_gaps:
+            packing = Packing.as_given(self._host_mask, keep_attentions)
         else:
             packing = Packing.by_length(self._lengths, self.tokens.device, first_only)
         return PackedInput(self.tokens[self.mask], types, positions, send(packing, self.tokens.device))

@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from transformers import PreTrainedTokenizerBase
 
-from .backends import BACKENDS, Backend, TorchBackend
+from .backends import LOADERS, Backend, TorchBackend
 from .configuration import MinBertConfig
 from .errors import MinBertError, suggest
 from .kinds import Answer
@@ -78,9 +78,9 @@ class Predictor:
         if dtype_name not in DTYPES:
             raise MinBertError(f"Unknown `dtype` {dtype!r}. {suggest(dtype_name, DTYPES)}")
         config = MinBertConfig.from_pretrained(name, **hub_options)
-        if config.runtime not in BACKENDS:
+        if config.runtime not in LOADERS:
             raise MinBertError(f"{name} is an export, which only the `Predictor` of the minbert_hf package can load.")
-        backend = BACKENDS[config.runtime].load(name, config, device, DTYPES[dtype_name], **hub_options)
+        backend = LOADERS[config.runtime](name, config, device, DTYPES[dtype_name], **hub_options)
         return cls(backend, load_tokenizer(name, config, **hub_options), batch_tokens)
 
     @property
@@ -92,6 +92,11 @@ class Predictor:
     def max_tokens(self) -> int:
         """Longer inputs are cut to this many tokens. A task that `reads_whole` has windows of this size."""
         return self.row_tokenizer.max_tokens
+
+    @property
+    def max_embedded_tokens(self) -> int:
+        """`embed` cuts a text to this many tokens."""
+        return min(self.config.get_embedding().max_tokens or self.max_tokens, self.max_tokens)
 
     def task(self, name: str | None = None) -> Task:
         """The task of this `name`, or the model's default."""
@@ -184,15 +189,27 @@ class Predictor:
         logits, _, _ = self._logits(specs, rows)
         return logits
 
-    def embed(self, texts: Iterable[str], normalize: bool = False) -> np.ndarray:
-        """(texts, hidden): the mean of each text's token vectors, scaled to length 1 with `normalize`."""
-        tokens, is_cut = self.row_tokenizer(as_rows(texts, False, "`embed`"))
-        self._note_truncation(is_cut)
+    def embed(self, texts: Iterable[str], normalize: bool = False, prompt_name: str | None = None) -> np.ndarray:
+        """Give (texts, size) sentence vectors: as the backbone defines them, or else the mean of each text's tokens.
+
+        Args:
+            texts: Each is cut at `max_embedded_tokens`.
+            normalize: Scale each vector to length 1.
+            prompt_name: One of the backbone's prompts, such as `query`, to put before each text.
+        """
+        tokens, is_cut = self.tokens_to_embed(texts, prompt_name)
+        self._note_truncation(is_cut, self.max_embedded_tokens)
         distinct, indices = tokens.distinct()
-        (vectors,) = self.backend.vectors(distinct, ["mean"])
+        vectors = self.backend.embeddings(distinct)
         if normalize:
             vectors = F.normalize(vectors)
         return vectors.numpy()[indices]
+
+    def tokens_to_embed(self, texts: Iterable[str], prompt_name: str | None) -> tuple[Sequences, np.ndarray]:
+        """What `embed` reads of the `texts` under a `prompt_name`, and (texts,) whether each was cut."""
+        plain = [text for (text,) in as_rows(texts, False, "`embed`")]
+        prepared = self.config.get_embedding().prepared(plain, prompt_name)
+        return self.row_tokenizer([(text,) for text in prepared], self.max_embedded_tokens)
 
     def problems(self, inputs: Iterable[Any], pair: bool = False) -> list[Problem | None]:
         """For each text, or with `pair` each pair: `empty` or `unreadable` if its numbers mean nothing; else None."""
@@ -226,7 +243,7 @@ class Predictor:
         if not any(task.reads_tokens for task in tasks):
             tokens, is_cut = self.row_tokenizer(rows)
             if not is_cut.any() or not any(task.reads_whole for task in tasks):
-                self._note_truncation(is_cut)
+                self._note_truncation(is_cut, self.max_tokens)
                 return {name: one.numpy() for name, one in self.backend.logits(tasks, tokens).items()}, tokens, is_cut
 
         texts = [text for (text,) in rows]
@@ -242,13 +259,13 @@ class Predictor:
                 logits[task.name] = windows.pooled(values)
             else:
                 logits[task.name] = values[windows.firsts]
-                self._note_truncation(windows.counts > 1)
+                self._note_truncation(windows.counts > 1, self.max_tokens)
         return logits, windows.sequences[windows.firsts], windows.counts > 1
 
-    def _note_truncation(self, is_cut: np.ndarray) -> None:
+    def _note_truncation(self, is_cut: np.ndarray, limit: int) -> None:
         if is_cut.any() and not self._told_of_truncation:
             self._told_of_truncation = True
-            logger.warning("Inputs of more than %d tokens are truncated to that length.", self.max_tokens)
+            logger.warning("Inputs of more than %d tokens are truncated to that length.", limit)
 
 
 def _without_values(answer: Answer, problem: Problem) -> Answer:

@@ -2,11 +2,13 @@
 
 import shutil
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from safetensors import SafetensorError
 from transformers import PreTrainedModel
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
 
 from .configuration import MinBertConfig
 from .errors import MinBertError
@@ -22,8 +24,14 @@ PREFIX = "bert"  # of our encoder's tensors, whatever the family
 LOADING_DEFAULTS = {
     "use_safetensors": True,
     "use_kernels": False,  # or transformers would fetch and run code from the Hub once the model is on a GPU
-    "key_mapping": {rf"^{family.prefix}\.": f"{PREFIX}." for family in FAMILIES.values() if family.prefix != PREFIX},
+    # The families' names do not clash, so they can be renamed before the config is read.
+    "key_mapping": {
+        **{rf"^{family.prefix}\.": f"{PREFIX}." for family in FAMILIES.values() if family.prefix != PREFIX},
+        **{pattern: ours for family in FAMILIES.values() for pattern, ours in family.renamings().items()},
+        r"^head\.": f"{PREFIX}.pooler.",  # ModernBERT's
+    },
 }
+HUB_OPTIONS = ("cache_dir", "force_download", "proxies", "token", "revision", "local_files_only", "subfolder")
 
 
 def code_files() -> list[Path]:
@@ -39,9 +47,9 @@ class MinBertPreTrainedModel(PreTrainedModel):
     base_model_prefix = PREFIX
     supports_gradient_checkpointing = True
     _supports_sdpa = True
-    _no_split_modules: ClassVar = ["Embeddings", "Layer"]
+    _no_split_modules: ClassVar = ["Embeddings", "Layer", "ModernEmbeddings", "ModernLayer"]
     _keys_to_ignore_on_load_unexpected: ClassVar = [
-        *sorted({rf"^{family.mlm_head}\." for family in FAMILIES.values()}),
+        *sorted({rf"^{name}\." for family in FAMILIES.values() for name in family.mlm_head}),
         r"position_ids$",
     ]
 
@@ -51,13 +59,19 @@ class MinBertPreTrainedModel(PreTrainedModel):
         name = pretrained_model_name_or_path
         wants_report = kwargs.pop("output_loading_info", False)
         options = deepcopy(LOADING_DEFAULTS) | kwargs
+        if name is not None and options["use_safetensors"] and "variant" not in kwargs:
+            _refuse_pickled_weights(name, {key: kwargs[key] for key in HUB_OPTIONS if key in kwargs})
         try:
             model, report = super().from_pretrained(name, *args, output_loading_info=True, **options)
         except SafetensorError as error:
             raise MinBertError(f"The weights of {name} are damaged: {error}.") from None
         is_ours = any(architecture.startswith("MinBert") for architecture in model.config.architectures or [])
-        heads_may_be_new = not is_ours or "tasks" in kwargs
-        if missing := _missing_tensors(report, heads_may_be_new):
+        may_be_new = ["pooler."]  # some backbones have none
+        if not is_ours or "tasks" in kwargs:
+            may_be_new.append("heads.")
+        if "embedding" in kwargs:
+            may_be_new.append("projection.")
+        if missing := _missing_tensors(report, tuple(may_be_new)):
             raise MinBertError(f"{name} lacks {len(missing)} of the model's tensors, such as {min(missing)}.")
         return (model, report) if wants_report else model  # type: ignore[return-value]
 
@@ -71,7 +85,7 @@ class MinBertPreTrainedModel(PreTrainedModel):
         self.config = deepcopy(shared_config)
         self.config.auto_map = dict(AUTO_MAP)
         if not hasattr(self, "heads"):  # a config must not list heads that the weights lack
-            self.config.update({"tasks": [], "task": None})
+            self.config.update({"tasks": [], "task": None, "embedding": None})
         try:
             # The original format would bring back a backbone's `roberta.` prefix and `gamma` / `beta` names.
             super().save_pretrained(save_directory, is_main_process, **kwargs | {"save_original_format": False})
@@ -79,8 +93,25 @@ class MinBertPreTrainedModel(PreTrainedModel):
             self.config = shared_config
 
 
-def _missing_tensors(report: dict[str, Any], heads_may_be_new: bool) -> set[str]:
-    """Those that transformers has left random, by its loading `report`. Some backbones have no pooler."""
-    may_be_new = ("pooler.", "heads.") if heads_may_be_new else ("pooler.",)
+def _refuse_pickled_weights(name: str | Path, hub_options: dict[str, Any]) -> None:
+    """For a repo without safetensors, transformers would ask a bot to open a pull request on it."""
+    find = partial(cached_file, name, _raise_exceptions_for_missing_entries=False, **hub_options)
+    try:
+        is_missing = find(SAFE_WEIGHTS_NAME) is None and find(SAFE_WEIGHTS_INDEX_NAME) is None
+    except OSError:  # the config is read first, and says what is wrong with the name
+        return
+    if is_missing:
+        config = MinBertConfig.from_pretrained(name, **hub_options)
+        if config.onnx:
+            raise MinBertError(f"{name} is an ONNX export, which has no torch weights. Load it with `Predictor`.")
+        raise MinBertError(
+            f"{name} has no {SAFE_WEIGHTS_NAME}, and weights are read only from safetensors. To convert a "
+            "pytorch_model.bin, get a local copy with `hf download REPO --local-dir DIR`, run "
+            "`transformers.AutoModel.from_pretrained(DIR).save_pretrained(DIR)`, and name DIR here."
+        )
+
+
+def _missing_tensors(report: dict[str, Any], may_be_new: tuple[str, ...]) -> set[str]:
+    """Those that transformers has left random by its loading `report`, apart from the parts that `may_be_new`."""
     not_loaded = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
     return {name for name in not_loaded if not name.removeprefix(f"{PREFIX}.").startswith(may_be_new)}

@@ -53,8 +53,9 @@ class RowTokenizer:
         vars(self).update(state)
         self.backend.encode_special_tokens = True  # a copy of the backend loses this setting
 
-    def __call__(self, rows: Sequence[Row]) -> tuple[Sequences, np.ndarray]:
-        """The tokens of `rows`, and (rows,) whether each was cut to fit."""
+    def __call__(self, rows: Sequence[Row], max_tokens: int | None = None) -> tuple[Sequences, np.ndarray]:
+        """The tokens of `rows`, and (rows,) whether each was cut: to fit the model, or a lower `max_tokens`."""
+        room = (max_tokens or self.max_tokens) - 2
         parts = []
         is_cut = []
         for start in range(0, len(rows), CHUNK_ROWS):
@@ -62,7 +63,7 @@ class RowTokenizer:
             texts = list(dict.fromkeys(text for row in chunk for text in row))
             encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
             ids = {text: encoding.ids for text, encoding in zip(texts, encodings, strict=True)}
-            joined = [self._join(*(ids[text] for text in row)) for row in chunk]
+            joined = [self._join(room, *(ids[text] for text in row)) for row in chunk]
             parts.append(Sequences.from_lists([tokens for tokens, _ in joined]))
             is_cut += [was_cut for _, was_cut in joined]
         return Sequences.concatenate(parts), np.array(is_cut, bool)
@@ -116,9 +117,8 @@ class RowTokenizer:
         split = pre_tokenizers.Split(Regex(starts), behavior="merged_with_previous")
         self.backend.pre_tokenizer = pre_tokenizers.Sequence([self.backend.pre_tokenizer, split])
 
-    def _join(self, first: list[int], second: list[int] | None = None) -> tuple[list[int], bool]:
-        """One row's ids, and whether it was cut."""
-        room = self.max_tokens - 2
+    def _join(self, room: int, first: list[int], second: list[int] | None = None) -> tuple[list[int], bool]:
+        """One row's ids, with at most `room` between its first and last, and whether it was cut."""
         if second is None:
             return [self.cls_id, *first[:room], self.sep_id], len(first) > room
         room -= len(self.between_texts)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from tokenizers import AddedToken
-from transformers import AutoTokenizer, PreTrainedTokenizerBase
+from transformers import AutoTokenizer, PreTrainedTokenizerBase, TokenizersBackend
 
 from .configuration import MinBertConfig
 from .errors import MinBertError
@@ -15,10 +15,18 @@ from .errors import MinBertError
 def load_tokenizer(name: str | Path, config: MinBertConfig, **hub_options: Any) -> PreTrainedTokenizerBase:
     """The tokenizer of the folder or repo `name`, held to the length that `config` allows."""
     problem = MinBertError(f"{name} has no tokenizer that fits the model. Save it with `tokenizer.save_pretrained`.")
+    too_slow = MinBertError(
+        f"The tokenizer of {name} has no fast form (a tokenizer.json), which minBERT needs. "
+        "Choose another backbone; FacebookAI/xlm-roberta-base reads about a hundred languages."
+    )
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, **{"trust_remote_code": False} | hub_options)
     except ValueError as error:
         raise problem from error
+    except ImportError as error:  # such tokenizers mostly need a further library, which would not help here
+        raise too_slow from error
+    if not isinstance(tokenizer, TokenizersBackend):
+        raise too_slow
     # Without its files, a tokenizer can load with nothing but special tokens and read every word as unknown.
     if not len(tokenizer.all_special_ids) < len(tokenizer) <= config.vocab_size:
         raise problem
@@ -36,7 +44,7 @@ def complete_config(config: MinBertConfig, tokenizer: PreTrainedTokenizerBase) -
 def second_text_type(tokenizer: PreTrainedTokenizerBase, config: MinBertConfig) -> int:
     """The token type that a stock model would get for the second text of a pair."""
     types = tokenizer("a", "b").get("token_type_ids", [0])
-    return min(types[-1], config.type_vocab_size - 1)
+    return min(types[-1], max(config.type_vocab_size - 1, 0))
 
 
 def with_added_tokens_as_words(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:

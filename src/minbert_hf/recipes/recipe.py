@@ -50,6 +50,7 @@ class Recipe(Section):
     gradual_freeze: Annotated[float, Field(ge=0, lt=1)] = 0.0
     dropout: Annotated[float, Field(ge=0, lt=1)] | None = None
     max_length: Annotated[int, Field(ge=8)] | None = None
+    embeddings: Literal["backbone", "mean"] = "backbone"
 
     epochs: PositiveFloat | None = None
     tokens: PositiveInt | None = None
@@ -162,6 +163,10 @@ class Recipe(Section):
         """A copy with the values of `choices`, which are nested as a recipe is, wherever this one states none."""
         recipe = self.model_copy(update={"backbone": None}) if self.backbone == AUTO_BACKBONE else self
         return _filled(recipe, {"backbone": self.backbone, **choices})
+
+    def objective_poolings(self, pooling: str) -> dict[str, Any]:
+        """The choices by which every objective has this `pooling`."""
+        return {"objectives": {name: {"pooling": pooling} for name in self.objectives}}
 
     def sources(self) -> list[Source]:
         """Those of all tasks."""

@@ -229,7 +229,7 @@ class ObjectiveRecipe(Budget):
     weight: PositiveFloat = 1.0
     when: Literal["alongside", "before"] = "alongside"
     temperature: PositiveFloat = 0.05
-    pooling: TextPooling = "mean"
+    pooling: TextPooling | None = None
     mask_rate: Annotated[float, Field(gt=0, le=1)] = 0.15
     new_head: bool = False
 

@@ -59,10 +59,12 @@ def write_predictions(
     rows.write(output, dict(columns), ((cells, cells_of(answers)) for cells, answers in answered))
 
 
-def write_embeddings(predictor: Predictor, rows: InputRows, output: Path, normalize: bool) -> None:
+def write_embeddings(
+    predictor: Predictor, rows: InputRows, output: Path, normalize: bool, prompt_name: str | None
+) -> None:
     """Write a vector for each of the `rows` to `output`: as one array in a `.npy` file, or as a column of a table."""
-    width = predictor.config.hidden_size
-    embed = partial(predictor.embed, normalize=normalize)
+    width = predictor.config.embedding_size
+    embed = partial(predictor.embed, normalize=normalize, prompt_name=prompt_name)
     embedded = rows.computed(predictor, embed, width, effect="have a vector that means nothing")
     if output.suffix.lower() != ".npy":
         columns = {"embedding": pa.list_(pa.float32())} | PROBLEM_COLUMN

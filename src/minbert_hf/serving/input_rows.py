@@ -36,6 +36,8 @@ class InputRows:
     text_columns: tuple[int, ...]
     id_column: int | None
     count: int
+    chunk_rows: int = CHUNK_ROWS
+    on_progress: Callable[[int, int], None] | None = None  # before each chunk, gets the rows done and `count`
 
     @classmethod
     def check(cls, table: Table, columns: Columns, pair: bool) -> Self:
@@ -53,7 +55,11 @@ class InputRows:
 
     def answered(self, answer: Callable[[list[Row]], Iterable[Any]], width: int) -> Iterator[tuple[Cells, Any]]:
         """Each row's cells, with what `answer` gives for its texts. One answer holds about `width` numbers."""
-        for chunk in self._chunks(min(CHUNK_ROWS, CHUNK_NUMBERS // width + 1)):
+        done = 0
+        for chunk in self._chunks(min(self.chunk_rows, CHUNK_NUMBERS // width + 1)):
+            if self.on_progress:
+                self.on_progress(done, self.count)
+            done += len(chunk)
             texts = [self.table.texts(record, self.text_columns) for record in chunk]
             yield from zip((cells for _, cells in chunk), answer(texts), strict=True)
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
 
 from transformers import PreTrainedTokenizerBase
@@ -11,6 +10,7 @@ from transformers.utils import cached_file
 
 from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.storage.atomic import staged
+from minbert_hf.storage.sentence_modules import SentenceModules, write_modules
 
 TEMPLATES = Path(__file__).with_name("templates")
 CONFIG_FILE = "config.json"
@@ -24,39 +24,29 @@ def save_model(model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, f
     """Write all that any interface needs to use a `model`. A failure leaves the `folder`'s earlier model whole."""
     with staged(folder) as staging:
         model.save_pretrained(staging)
-        tokenizer.save_pretrained(staging)
-        save_sentence_transformers_files(model, tokenizer, staging)
+        save_tokenizer(tokenizer, staging)
+        save_sentence_modules(model, tokenizer, staging)
         for name in ENDPOINT_FILES:
             shutil.copyfile(TEMPLATES / name, staging / name)
 
 
-def save_sentence_transformers_files(
-    model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, folder: Path, further: Sequence[str] = ()
-) -> list[Path]:
-    """Mean pooling, in the older layout: it is the one that every version and text-embeddings-inference read.
+def save_sentence_modules(model: MinBertForMultitask, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+    """Write the files with which sentence-transformers gives the embeddings of `model`."""
+    modules = SentenceModules(model.config.get_embedding(), model.projection)
+    write_modules(modules, model.config.hidden_size, tokenizer.model_max_length, folder)
 
-    The list of modules ends with some `further` kinds, such as `Dense`. Returns the folders that those must get.
-    """
-    modules = [("", "Transformer"), *((f"{index}_{kind}", kind) for index, kind in enumerate(["Pooling", *further], 1))]
-    contents = {
-        "modules.json": [
-            {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
-            for index, (path, kind) in enumerate(modules)
-        ],
-        "sentence_bert_config.json": {"max_seq_length": tokenizer.model_max_length, "do_lower_case": False},
-        "config_sentence_transformers.json": {"similarity_fn_name": "cosine"},
-        "1_Pooling/config.json": {
-            "word_embedding_dimension": model.config.hidden_size,
-            "pooling_mode_cls_token": False,
-            "pooling_mode_mean_tokens": True,
-            "pooling_mode_max_tokens": False,
-            "pooling_mode_mean_sqrt_len_tokens": False,
-        },
-    }
-    (folder / "1_Pooling").mkdir(exist_ok=True)
-    for name, content in contents.items():
-        (folder / name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
-    return [folder / path for path, _ in modules[2:]]
+
+def save_tokenizer(tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+    """Write the `tokenizer` into `folder`, in a form that transformers 4 loads too."""
+    tokenizer.save_pretrained(folder)
+    path = folder / "tokenizer_config.json"
+    settings = json.loads(path.read_bytes())
+    if settings["tokenizer_class"] == "TokenizersBackend":
+        settings["tokenizer_class"] = "PreTrainedTokenizerFast"
+    if isinstance(settings.get("extra_special_tokens"), list):
+        settings["additional_special_tokens"] = settings.pop("extra_special_tokens")
+    settings["model_input_names"] = tokenizer.model_input_names  # its default there has token types
+    path.write_text(json.dumps(settings, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def files_in(folder: Path) -> list[str]:

@@ -12,12 +12,12 @@ from minbert_hf.cards.card import Cards
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.exporting.onnx.int8 import input_ranges, quantize
 from minbert_hf.exporting.onnx.probes import Probes
-from minbert_hf.exporting.onnx.tracing import Graph, trace
+from minbert_hf.exporting.onnx.tracing import Graph, PairHeads, trace, trace_pair_heads
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
-from minbert_hf.serving.onnx_backend import AGREEMENT_FILE, GRAPH_FILE
+from minbert_hf.serving.onnx_backend import AGREEMENT_FILE, GRAPH_FILE, PAIR_HEADS_FILE
 from minbert_hf.storage.atomic import staged
-from minbert_hf.storage.model_folder import CARD_FILE
+from minbert_hf.storage.model_folder import CARD_FILE, save_tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def write_onnx(
         raise MinBertError(f"An ONNX export holds at most {MOST_WEIGHTS:,} weights, not {model.num_parameters():,}.")
     calibration, check = Probes.read(sample, encoding)
     graph = Graph(model)
-    traced = trace(graph)
+    traced = trace(graph, has_token_types="token_type_ids" in predictor.tokenizer.model_input_names)
     if int8:
         quantize(traced, input_ranges(predictor, graph.weight_names(), calibration.for_calibration(predictor)))
     config = deepcopy(model.config)
@@ -44,8 +44,10 @@ def write_onnx(
 
     with staged(output) as staging:
         ir.save(traced, staging / GRAPH_FILE)
+        if (pair_heads := PairHeads(model)).tasks:
+            ir.save(trace_pair_heads(pair_heads), staging / PAIR_HEADS_FILE)
         config.save_pretrained(staging)
-        predictor.tokenizer.save_pretrained(staging)
+        _save_batch_tokenizer(predictor, staging)
         agreement = {
             "precision": config.onnx,
             "texts": "a sample of the author's" if sample else "the minbert-hf sample",
@@ -54,6 +56,16 @@ def write_onnx(
         _require_agreement(agreement)
         (staging / AGREEMENT_FILE).write_text(json.dumps(agreement, indent=2) + "\n", encoding="utf-8")
         Cards(predictor, record).onnx(agreement).save(staging / CARD_FILE)
+
+
+def _save_batch_tokenizer(predictor: Predictor, folder: Path) -> None:
+    """Its tokenizer.json pads and truncates by itself, so that a client in any language needs no settings."""
+    tokenizer = predictor.tokenizer
+    save_tokenizer(tokenizer, folder)
+    backend = deepcopy(predictor.row_tokenizer.backend)
+    backend.enable_padding(pad_id=tokenizer.pad_token_id, pad_token=tokenizer.pad_token)
+    backend.enable_truncation(predictor.max_tokens)
+    backend.save(str(folder / "tokenizer.json"), pretty=False)
 
 
 def _require_agreement(agreement: dict[str, Any]) -> None:

@@ -82,12 +82,12 @@ def _quantize_readers(graph: ir.Graph, rows: Any, layers: list[Any], ranges: Ran
     graph.insert_before(layers[0], [smoothed, levels])
 
     for layer in layers:
-        _, weight, bias = layer.inputs
+        _, weight, *bias = layer.inputs
         weights = weight.const_value.numpy() * divisors  # (outputs, inputs)
         steps = np.abs(weights).max(1).clip(1e-12) / 127
         integers = constant(f"{weight.name}.int8", (weights.T / steps).round(), np.int8)
         # Stated though it is zero: on a CPU without VNNI, ONNX Runtime 1.24 must shift it along with the weights.
         weight_zero = constant(f"{weight.name}.zero", np.zeros_like(steps), np.int8)
-        inputs = [*levels.outputs, integers, scale, constant(f"{weight.name}.scale", steps), zero, weight_zero, bias]
+        inputs = [*levels.outputs, integers, scale, constant(f"{weight.name}.scale", steps), zero, weight_zero, *bias]
         product = ir.node("MatMulIntegerToFloat", inputs, domain="com.microsoft")
         ir.convenience.replace_nodes_and_values(graph, layer, [layer], [product], layer.outputs, product.outputs)

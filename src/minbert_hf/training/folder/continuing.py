@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from minbert_hf.evaluation.record import RunRecord
+from minbert_hf.recipes.migrations import FORMAT_1_SETTINGS
 from minbert_hf.recipes.publishing import is_local_model
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.storage.model_folder import model_digest
@@ -25,7 +26,7 @@ FREE_SOURCE_FIELDS = {"file", "sheet", "header", "encoding", "columns", "credit"
 def as_begun(recipe: Recipe, earlier: RunRecord) -> Recipe:
     """The `recipe` with what was chosen for the `earlier` run, which keeps that whatever would be chosen today."""
     if earlier.started_in_format == 1:
-        return recipe.model_copy(update={"defaults": "plain"}).validated()
+        return recipe.model_copy(update=FORMAT_1_SETTINGS).validated().filled(recipe.objective_poolings("mean"))
     return recipe.filled(earlier.choices)
 
 

@@ -40,9 +40,12 @@ class Contrastive(Objective):
 
     def request(self, model: MinBertForMultitask, shard: Shard, random: np.random.Generator) -> Request:
         targets = {"masked": torch.as_tensor(self.masked(shard.all_rows))}
+        assert self.spec.pooling is not None
         return Request(self.texts[self.pairs[shard.rows].ravel()], self.spec.pooling, shard, targets)
 
     def loss(self, model: MinBertForMultitask, vectors: Tensor, request: Request) -> Tensor:
+        if request.pooling == model.config.get_embedding().pooling:
+            vectors = model.projection(vectors)
         by_pair = request.shard.gather(vectors.unflatten(0, (-1, 2)))  # (rows, 2, hidden)
         first, second = F.normalize(by_pair, dim=2).unbind(1)
         with torch.autocast(vectors.device.type, enabled=False):  # half precision cannot order close cosines

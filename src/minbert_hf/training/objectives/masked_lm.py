@@ -86,15 +86,17 @@ def build_masked_lm(name: str, spec: ObjectiveRecipe, materials: Materials) -> M
 
 def _load_head(backbone: str, model: MinBertForMultitask, may_be_new: bool) -> nn.Module:
     """The checkpoint's own MLM head, with its output layer tied to the model's word embeddings."""
-    config = model.config.to_stock(num_hidden_layers=0)
+    config = model.config.to_stock()
     stock, report = AutoModelForMaskedLM.from_pretrained(
         backbone, config=config, dtype=torch.float32, use_safetensors=True, use_kernels=False, output_loading_info=True
     )
-    name = model.config.family.mlm_head
-    if not may_be_new and any(key.startswith(name) and "dense" in key for key in report["missing_keys"]):
+    names = model.config.family.mlm_head
+    missing = [key for key in report["missing_keys"] if key.startswith(names[0])]
+    if not may_be_new and any(key.endswith(("dense.weight", "transform.weight")) for key in missing):
         raise MinBertError(
             f"{backbone} has no masked-language-model head to start from. "
             "Use a backbone that has one, or set `new_head: true` on the objective to train one from scratch."
         )
     stock.get_output_embeddings().weight = model.get_input_embeddings().weight
-    return getattr(stock, name)
+    modules = [getattr(stock, name) for name in names]
+    return modules[0] if len(modules) == 1 else nn.Sequential(*modules)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import torch
 import transformers
@@ -12,10 +12,12 @@ from transformers import PreTrainedTokenizerBase
 from minbert_hf.evaluation.caveats import caveat_for_run
 from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.errors import MinBertError
+from minbert_hf.model.heads import Head
 from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.vocabulary import complete_config, load_tokenizer, with_added_tokens_as_words
 from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.storage.sentence_modules import SentenceModules, UnknownModule, read_modules
 
 logger = logging.getLogger(__name__)
 
@@ -36,10 +38,14 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def load_config(recipe: Recipe) -> MinBertConfig:
-    """That of the `recipe`'s backbone."""
+    """That of the `recipe`'s backbone, with the definition of sentence vectors that the new model gets."""
     config = MinBertConfig.from_pretrained(recipe.backbone)
     if config.onnx:
         raise MinBertError("An ONNX export cannot be trained. As `backbone`, name the model that it came from.")
+    if recipe.embeddings == "mean":
+        config.embedding = None
+    elif modules := _sentence_modules(recipe, config):
+        config.embedding = asdict(modules.embedding)
     return config
 
 
@@ -59,6 +65,9 @@ def load_model(
     grown = [task for name, task in tasks.items() if name in inherited and inherited[name].output != task.output]
     as_stored = {task.name: replace(inherited[task.name], dropout=task.dropout) for task in grown}
     changes: dict[str, object] = {"tasks": list((inherited | dict(tasks) | as_stored).values())}
+    changes["embedding"] = config.embedding
+    if config.embedding and recipe.max_length:
+        changes["embedding"] = replace(config.get_embedding(), max_tokens=None)
     if recipe.layers:
         if recipe.layers > config.num_hidden_layers:
             raise MinBertError(f"`layers` is {recipe.layers}, but the backbone has {config.num_hidden_layers}.")
@@ -71,6 +80,8 @@ def load_model(
     model = MinBertForMultitask.from_pretrained(recipe.backbone, dtype=torch.float32, **changes)
     for parameter in model.parameters():  # they lie unaligned in a mapped file, which slows a CPU's every step
         parameter.data = parameter.data.clone()
+    if config.embedding and (modules := _sentence_modules(recipe, config)):
+        model.projection = modules.projection
     for task in grown:
         model.add_classes(task)
     if recipe.dropout is not None:
@@ -101,6 +112,7 @@ def freeze(model: MinBertForMultitask, recipe: Recipe) -> bool:
         logger.warning(f"The backbone's heads that this recipe does not train ({', '.join(other_heads)}) {effect}.")
     if frozen == "encoder":
         model.bert.requires_grad_(False)
+        model.projection.requires_grad_(False)
         return True
 
     embeddings, *layers = model.bert.parts_by_depth()
@@ -115,11 +127,22 @@ def freeze(model: MinBertForMultitask, recipe: Recipe) -> bool:
     return False
 
 
+def _sentence_modules(recipe: Recipe, config: MinBertConfig) -> SentenceModules | None:
+    """Those of a sentence-transformers backbone. One of our own models has them in its config and its weights."""
+    try:
+        return None if config.tasks else read_modules(recipe.backbone, config.hidden_size)
+    except UnknownModule as error:
+        raise MinBertError(
+            f"minBERT cannot give the sentence vectors of {recipe.backbone}: {error}. "
+            "To train on its encoder all the same, with the mean of the tokens as vectors, set embeddings=mean."
+        ) from None
+
+
 def _start_from_pooler(model: MinBertForMultitask, task: Task) -> None:
-    """A stock classifier's tanh layer starts as the backbone's pooler, and so does ours."""
-    dense = getattr(model.head(task), "dense", None)
-    if task.head == "dense" and not task.siamese and dense is not None:
-        dense.load_state_dict(model.bert.pooler.dense.state_dict())
+    """A stock classifier's dense layer starts as the backbone's pooler, and so does ours."""
+    head = model.head(task)
+    if isinstance(head, Head) and head.dense is not None and task.head != "mlp" and not task.siamese:
+        head.load_state_dict(model.bert.pooler.state_dict(), strict=False)
 
 
 def _load_tokenizer(recipe: Recipe, config: MinBertConfig) -> PreTrainedTokenizerBase:

@@ -1,24 +1,21 @@
 """What `defaults: auto` chooses for a recipe, from its backbone and its rows. docs/recipes.md gives the reasons."""
 
-import json
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from transformers.utils import cached_file
 
 from minbert_hf.data.describe import describe_task
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.sources import RawSources
-from minbert_hf.evaluation.embeddings import embedding_cosines
 from minbert_hf.evaluation.kinds import scorer_of
 from minbert_hf.evaluation.metrics import pearson
 from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.kinds import Classification
+from minbert_hf.model.pooling import TextPooling
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.texts import Row
@@ -42,8 +39,8 @@ TELLING_CORRELATION = 0.25  # between the labels of pairs and their cosines
 PAIRS_COMPARED = 300
 
 PLAIN_HEAD = {"pooling": "cls", "head": "dense", "head_start": "random"}
-NORMALIZED_HEAD = {"pooling": "mean", "head": "normalized", "head_start": "from_rows"}
-COSINE_HEAD = {"encoding": "siamese", "pooling": "mean", "head": "cosine", "head_start": "from_rows"}
+NORMALIZED_HEAD = {"head": "normalized", "head_start": "from_rows"}
+COSINE_HEAD = {"encoding": "siamese", "head": "cosine", "head_start": "from_rows"}
 
 
 @dataclass
@@ -96,12 +93,13 @@ class Chooser:
 
     @cached_property
     def has_sentence_vectors(self) -> bool:
-        """Whether the backbone was trained to give them, as the mean of its tokens. Our own folders all claim that."""
-        path = cached_file(self.recipe.backbone, "1_Pooling/config.json", _raise_exceptions_for_missing_entries=False)
-        if path is None or self.known:
-            return any(task.pooling == "mean" for task in self.known.values())
-        pooling = json.loads(Path(path).read_bytes())
-        return bool(pooling.get("pooling_mode_mean_tokens") or pooling.get("pooling_mode") == "mean")
+        """Whether the backbone was trained to give them."""
+        return self.config.embedding is not None or any(task.pooling == "mean" for task in self.known.values())
+
+    @cached_property
+    def pooling(self) -> TextPooling:
+        """That of the backbone's sentence vectors."""
+        return self.config.get_embedding().pooling
 
     def _for_task(self, task: Task) -> Choices:
         if task.reads_tokens:
@@ -129,11 +127,13 @@ class Chooser:
         if task.pair:
             may_use_cosine = self.has_sentence_vectors and task.output.follows_cosine
             if may_use_cosine and (self._is_small(task) or self.is_frozen) and self._cosines_tell(task):
-                return COSINE_HEAD
+                return {"pooling": self.pooling, **COSINE_HEAD}
             return {"encoding": "joint", **PLAIN_HEAD}
         rows = len(self.raw[task.name]["train"].rows)
         is_sparse = isinstance(task.output, Classification) and rows < FEW_ROWS_IN_A_CLASS * task.output.size
-        return NORMALIZED_HEAD if self._is_small(task) or is_sparse or self.is_frozen else PLAIN_HEAD
+        if self._is_small(task) or is_sparse or self.is_frozen:
+            return {"pooling": self.pooling, **NORMALIZED_HEAD}
+        return PLAIN_HEAD
 
     def _cosines_tell(self, task: Task) -> bool:
         source = self.recipe.tasks[task.name].train
@@ -141,7 +141,9 @@ class Chooser:
             return False
         sample = targets_of(task).parse(self.raw[task.name]["train"], source.range).sample(PAIRS_COMPARED, seed=0)
         predictor = Predictor.from_pretrained(self.recipe.backbone, str(self.device), dtype="float32")
-        correlation = pearson(sample.labels, embedding_cosines(predictor, sample.rows)[:, 0])
+        texts, _ = predictor.row_tokenizer([(text,) for pair in sample.rows for text in pair])
+        (vectors,) = predictor.backend.vectors(texts, [self.pooling])
+        correlation = pearson(sample.labels, torch.cosine_similarity(vectors[0::2], vectors[1::2]).numpy())
         return abs(correlation) >= TELLING_CORRELATION
 
     def _has_unseen_rows_of_most_classes(self, task: Task) -> bool:

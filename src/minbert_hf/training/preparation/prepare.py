@@ -82,6 +82,8 @@ def prepare(
     choices: Choices = {"backbone": choose_backbone(raw, device)} if recipe.backbone == AUTO_BACKBONE else {}
     recipe = recipe.filled(choices)
     config = load_config(recipe)
+    choices |= recipe.objective_poolings(config.get_embedding().pooling)
+    recipe = recipe.filled(choices)
     known = config.all_tasks()
     raw = without_placeholders(recipe, raw, known)
     if format_1:

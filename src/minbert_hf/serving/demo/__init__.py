@@ -1,0 +1,1 @@
+"""`minbert demo`. This needs the `demo` extra."""

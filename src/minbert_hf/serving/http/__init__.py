@@ -1,0 +1,1 @@
+"""`minbert serve`. This needs the `serve` extra."""
