@@ -7,6 +7,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Literal
 
+import backbones
+import http_load
 import int8_peers
 import one_pass
 import quality
@@ -27,8 +29,13 @@ from minbert_hf.model.errors import suggest
 
 POOL = 1600  # one of the Trainer's length-sorted groups
 COMPARISONS = ("training", "pairs", "embeddings", "one-row", "small")
+SERVER_PARTS = ("http", "soak", "cold-start")
 PARTS = (
     *COMPARISONS,
+    *SERVER_PARTS,
+    "families",
+    "long-text",
+    "backbones",
     "one-pass",
     "quality",
     "tables",
@@ -38,6 +45,8 @@ PARTS = (
     "start-up",
     "growth",
 )
+LOAD_SECONDS = 10  # for each round
+SOAK_SECONDS = 100
 GPU_PARTS = COMPARISONS[:-1]
 
 app = new_app(__doc__)
@@ -49,11 +58,13 @@ def save_forms(backbone: str, small_backbone: str, setting: Setting, comparisons
     export(save_untrained(backbone, folder / "model"), folder / "stock")
     if setting.device == "cuda" or comparisons == {"training"}:
         return
-    int8_peers.save_graphs(setting)
+    if comparisons & {"pairs", "one-row", "small"}:
+        int8_peers.save_graphs(setting)
     if "small" in comparisons:
         export(save_untrained(small_backbone, folder / "small-model"), folder / "small-int8", "onnx", int8=True)
-    if comparisons - {"training", "small"}:
+    if comparisons & {"pairs", "embeddings", "one-row"}:
         export(folder / "model", folder / "onnx", "onnx")
+    if comparisons - {"training", "small"}:
         export(folder / "model", folder / "int8", "onnx", int8=True)
 
 
@@ -82,6 +93,21 @@ class Benchmarks:
             case "training":
                 comparisons = training.comparisons(device).items()
                 return "\n\n".join(ratios(title, compare(one, setting, self.rounds)) for title, one in comparisons)
+            case "http":
+                return http_load.compare(setting, self.texts.short[: 4 * setting.rows], LOAD_SECONDS * self.rounds)
+            case "soak":
+                return http_load.soak(setting.folder / "int8", self.texts.short[:200], SOAK_SECONDS * self.rounds)
+            case "cold-start":
+                return http_load.cold_start(setting, self.rounds)
+            case "families":
+                return "\n\n".join(backbones.against_stock(name, setting, self.rounds) for name in backbones.FAMILIES)
+            case "long-text":
+                return backbones.long_text(backbones.LONG_BACKBONE, setting, self.texts, self.rounds)
+            case "backbones":
+                if self.data_dir is None:
+                    return "The comparison of backbones needs --data-dir."
+                runs = (self.runs_dir or setting.folder) / part
+                return backbones.by_accuracy(backbones.CANDIDATES, self.data_dir, runs, device)
             case "one-pass":
                 return self.measure_one_pass()
             case "tables":
@@ -156,7 +182,7 @@ def run(
         setting = Setting(Path(folder), pool, rows or (256 if device == "cpu" else len(pool)), device)
         if random_weights:
             backbone = small_backbone = str(apart(save_random_backbone, texts, Path(folder, "backbone")))
-        if comparisons := set(parts) & set(COMPARISONS):
+        if comparisons := set(parts) & {*COMPARISONS, *SERVER_PARTS}:
             apart(save_forms, backbone, small_backbone, setting, comparisons)
         benchmarks = Benchmarks(setting, texts, small_backbone, data_dir, rounds, many, tables_dir, runs_dir)
         for part in parts:

@@ -84,3 +84,39 @@ def test_each_kind_of_task_is_scored_against_its_best_peer(benchmarks, backbones
     tried = [[float(entry.split()[0]) for entry in row[3].split(", ")] for row in rows[:4]]
     assert [float(row[4]) for row in rows[:4]] == list(map(max, tried))
     assert tried[3][0] < 0.5 < tried[3][1]
+
+
+@pytest.fixture
+def small_cases(benchmarks, tmp_path, monkeypatch):
+    for seed, split in enumerate(["train", "dev"]):
+        tiny.write_csv(tmp_path / f"{split}.csv", tiny.corpus(40, seed)["sentiment"])
+    cases = {"tiny": benchmarks.small_tables.Case("{}.csv", ("text", "label"), 10, by_class=True)}
+    monkeypatch.setattr(benchmarks.small_tables, "CASES", cases)
+    monkeypatch.setattr(benchmarks.backbones, "CASES", ("tiny",))
+
+
+@pytest.mark.usefixtures("small_cases")
+def test_each_method_on_a_small_table_is_scored_once(benchmarks, backbones, tmp_path, monkeypatch):
+    monkeypatch.delitem(benchmarks.small_tables.METHODS, "SetFit")  # which is no test dependency
+    arguments = str(backbones["bert"]), tmp_path, tmp_path / "runs", "cpu", 1
+    table = benchmarks.small_tables.compare(*arguments)
+    scores = [float(score) for cell in cells(table)[0][1:] for score in cell.split(" / ")]
+    assert len(scores) == 3 * 5
+    assert 0 <= min(scores) <= max(scores) <= 1
+    assert benchmarks.small_tables.compare(*arguments) == table
+    (row,) = cells(benchmarks.backbones.by_accuracy(arguments[:1], *arguments[1:4]))
+    assert cells(table)[0][1].startswith(row[1])
+
+
+def test_a_long_text_has_the_same_tokens_on_both_sides(benchmarks, backbones, tmp_path):
+    setting = benchmarks.harness.Setting(tmp_path, [], 64, "cpu")
+    setting = benchmarks.backbones.with_backbone(setting, str(backbones["modernbert"]))
+    assert {benchmarks.backbones.read_long(setting, "cat " * 10, is_ours)() for is_ours in (True, False)} == {42}
+
+
+def test_the_mixed_load_gets_no_wrong_answer(benchmarks, backbones, tmp_path):
+    folder = benchmarks.inputs.save_untrained(str(backbones["bert"]), tmp_path)
+    texts = [row["text"] for row in tickets.rows(30, seed=0)]
+    counts = dict(cells(benchmarks.http_load.soak(folder, texts, seconds=2)))
+    assert counts["wrong"] == counts["status 500"] == "0"
+    assert "0" not in (counts["right"], counts["dropped"], counts["status 400"])

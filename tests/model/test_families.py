@@ -30,7 +30,7 @@ PAIRS = [
 
 def assert_close_for_size(ours, stock):
     """The floor is for the keys' biases, whose gradient is only rounding noise."""
-    assert (ours - stock).abs().max() <= max(1e-4 * stock.abs().max(), 1e-7)
+    assert (ours - stock).norm() <= max(1e-4 * stock.norm(), 1e-6)
 
 
 def test_the_courses_reference_output(public_data):

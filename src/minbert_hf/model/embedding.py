@@ -12,6 +12,7 @@ from .errors import MinBertError, suggest
 # {"type": "Normalize"}, or {"type": "Dense", "size": 256, "bias": True, "activation": "Tanh"}
 Step = dict[str, Any]
 ACTIVATIONS = ("Identity", "Tanh", "Hardtanh", "Sigmoid", "ReLU", "GELU", "SiLU")  # classes of torch.nn
+USUAL_PROMPTS = {"query": "", "document": ""}  # every sentence-transformers model has these
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,10 @@ class Embedding:
     def prepared(self, texts: Sequence[str], prompt_name: str | None) -> list[str]:
         """The `texts` as the tokenizer gets them, under the prompt `prompt_name` or the default one."""
         name = self.default_prompt if prompt_name is None else prompt_name
-        if name is not None and name not in self.prompts:
-            hint = suggest(name, self.prompts) if self.prompts else "It has none."
-            raise MinBertError(f"This model has no prompt {name!r:.80}. {hint}")
-        prompt = "" if name is None else self.prompts[name]
+        prompts = USUAL_PROMPTS | self.prompts
+        if name is not None and name not in prompts:
+            raise MinBertError(f"This model has no prompt {name!r:.80}. {suggest(name, prompts)}")
+        prompt = "" if name is None else prompts[name]
         return [(prompt + text).lower() if self.lower_case else prompt + text for text in texts]
 
 
