@@ -44,7 +44,10 @@ class Case:
         """Shuffled by `seed`."""
         with (data_dir / self.files.format(split)).open(encoding="utf-8", newline="") as file:
             records = list(csv.DictReader(file, delimiter="\t" if "sst" in self.files else ","))
-        rows = [(record[self.columns[0]], f"class {record[self.columns[1]]}") for record in records]
+        # A table of bare numbers would be taken for scores.
+        rows = [
+            (record[self.columns[0]], re.sub(r"^\d", r"class \g<0>", record[self.columns[1]])) for record in records
+        ]
         return random.Random(seed).sample(rows, len(rows))
 
     def training_rows(self, data_dir: Path, seed: int) -> Rows:

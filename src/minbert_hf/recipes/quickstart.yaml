@@ -1,17 +1,15 @@
 # A small model in about a minute, on the sample that ships with the package.
-# A few hundred rows cannot teach an encoder to read pairs jointly, so the heads build on this backbone's embeddings.
+# A few hundred rows cannot teach an encoder to read pairs jointly, so the chosen heads build on the backbone's embeddings.
 extends: course
 backbone: sentence-transformers/all-MiniLM-L6-v2
+defaults: auto
 notes: Trained on a small sample that a language model wrote and labelled. Its dev scores come from the same sample.
 sampling: proportional
 batch_size: 16
-optimizer: {lr: 3e-5, head_lr: 2e-3}
 evaluation: {times: 3}
 
 tasks:
   sentiment:
-    pooling: mean
-    head: linear
     class_weights: {negative: 3, neutral: 2, positive: 3}  # the sample is balanced, but real reviews are mostly moderate
     train:
       file: sample/sentiment-train.tsv
@@ -20,16 +18,10 @@ tasks:
     dev: sample/sentiment-dev.tsv
     test: null
   paraphrase:
-    encoding: siamese
-    pooling: mean
-    head: cosine
     train: {file: sample/paraphrase-train.tsv, epochs: 2, credit: *credit}
     dev: sample/paraphrase-dev.tsv
     test: null
   similarity:
-    encoding: siamese
-    pooling: mean
-    head: cosine
     train: {file: sample/similarity-train.tsv, epochs: 2, credit: *credit}
     dev: sample/similarity-dev.tsv
     test: null

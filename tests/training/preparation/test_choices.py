@@ -28,7 +28,7 @@ def test_a_small_table_gets_a_head_that_starts_from_its_rows(backbones, tmp_path
     train(small.recipe(backbones["bert"]), tmp_path / "run")
     saved = yaml.safe_load((tmp_path / "run/recipe.yaml").read_text())
     expected = {"pooling": "mean", "head": "normalized", "head_start": "from_rows", "long_texts": "windows"}
-    assert saved["tasks"]["label"].items() >= (expected | {"logit_adjustment": 0.5, "calibrate": True}).items()
+    assert saved["tasks"]["label"].items() >= (expected | {"logit_adjustment": 0.4, "calibrate": True}).items()
     assert (saved["epochs"], saved["batch_size"], saved["evaluation"]["folds"]) == (8, 16, 3)
 
 

@@ -1,10 +1,11 @@
 """Heads that start from the rows, and wider margins for rare classes, against their formulas."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
-from support import small
+from support import small, tiny
 from support.steps import approx, loss_of
 
 from minbert_hf import Predictor
@@ -24,6 +25,18 @@ def test_each_class_starts_at_the_direction_of_its_mean(backbones):
     means = torch.stack([centred[torch.tensor(list(rows.label == name))].mean(0) for name in predictor.task().labels])
     expected = 10 * centred @ F.normalize(means).T
     assert predictor.logits("label", rows.text) == pytest.approx(expected.numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize(("prefix", "share_found"), [("", 1), ("Q", 0)])
+def test_the_names_of_many_classes_count_as_rows_if_they_are_words(backbones, prefix, share_found):
+    """The rows' own words say nothing of their class."""
+    words = tiny.NOUNS[:8]
+    labels = [f"{prefix}{number}" for number in range(8)] if prefix else [f"the_{word}" for word in words]
+    rows = pd.DataFrame([(f"a {word} " * 9 + "okay", label) for word in tiny.NOUNS[8:] for label in labels])
+    rows = rows.set_axis(["text", "label"], axis=1).assign(text=lambda rows: rows.text + " " + rows.index.astype(str))
+    answers = untrained(backbones["bert"], rows).predict("label", [f"the {word}" for word in words])
+    found = np.mean([answer["label"] == label for answer, label in zip(answers, labels, strict=True)])
+    assert found == pytest.approx(share_found, abs=0.4)
 
 
 @pytest.mark.parametrize(

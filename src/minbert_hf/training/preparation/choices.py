@@ -34,7 +34,7 @@ STEPS_FOR_EACH_CLASS = 5
 EPOCHS = (2, 5)  # the fewest and the most
 FEWEST_STEPS = 30
 FROZEN_STEPS = 400
-LOGIT_ADJUSTMENT = 0.5
+LOGIT_ADJUSTMENT = 0.4
 TELLING_CORRELATION = 0.25  # between the labels of pairs and their cosines
 PAIRS_COMPARED = 300
 

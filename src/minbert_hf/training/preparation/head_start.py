@@ -4,6 +4,8 @@ A random head sends noise into the encoder until it has learnt something, and a 
 that. A head that starts `from_rows` points each output at what sets its rows apart in the backbone's own vectors.
 """
 
+import re
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -12,11 +14,16 @@ from torch import Tensor
 from minbert_hf.model.heads import CosineHead, Head
 from minbert_hf.model.kinds import COSINE_THRESHOLD, Regression
 from minbert_hf.model.modeling import MinBertForMultitask, encoder_inputs
+from minbert_hf.model.tasks import Task
+from minbert_hf.model.tokenization import RowTokenizer
 from minbert_hf.training.cached_encoder import CachedEncoder
 from minbert_hf.training.objectives.supervised import Supervised
 
 MOST_ROWS = 2500  # that are read for it, unless there are so many classes that each would get too few
 ROWS_FOR_EACH_OUTPUT = 30
+# A few classes are mostly named by a verdict, such as `spam`, and many by their topic, which their rows share.
+FEWEST_NAMES = 6
+ROWS_FOR_A_NAME = 2
 
 
 def start_from_frequencies(model: MinBertForMultitask, objective: Supervised) -> None:
@@ -29,8 +36,8 @@ def start_from_frequencies(model: MinBertForMultitask, objective: Supervised) ->
 
 
 @torch.no_grad()
-def start_from_rows(encoder: CachedEncoder, objective: Supervised) -> None:
-    """Fit the last layer of the `objective`'s head to its labels, on the vectors of an `encoder`."""
+def start_from_rows(encoder: CachedEncoder, objective: Supervised, tokenizer: RowTokenizer) -> None:
+    """Fit the last layer of the `objective`'s head to its labels, on the vectors of an `encoder` and its `tokenizer`."""
     task = objective.task
     assert objective.labels is not None
     rows = np.random.default_rng(0).permutation(np.flatnonzero(objective.has_target))
@@ -47,7 +54,12 @@ def start_from_rows(encoder: CachedEncoder, objective: Supervised) -> None:
     features = head.features(vectors)
     centre = features.mean(0)
     # For a class, this is the direction from the mean of all rows to the mean of its own.
-    weight = F.normalize((targets - targets.mean(0)).T @ (features - centre))
+    directions = (targets - targets.mean(0)).T @ (features - centre)
+    if names := _names_in_words(task):
+        (vectors,) = encoder.vectors(tokenizer([(name,) for name in names])[0], [task.pooling])
+        of_names = head.features(vectors.to(features))
+        directions += ROWS_FOR_A_NAME * (of_names - of_names.mean(0))
+    weight = F.normalize(directions)
     bias = torch.zeros(len(weight), device=weight.device)
     if isinstance(task.output, Regression):
         slope, _ = _line((features - centre) @ weight[0], targets[:, 0])
@@ -55,6 +67,13 @@ def start_from_rows(encoder: CachedEncoder, objective: Supervised) -> None:
         bias += targets.mean().clamp(-0.9, 0.9).atanh() if head.ends_in_tanh else targets.mean()
     head.output.weight.copy_(weight)
     head.output.bias.copy_(bias - weight @ centre)
+
+
+def _names_in_words(task: Task) -> list[str]:
+    """The names of its outputs as texts, if they are many and each has a word: `card_arrival`, but not `Q7`."""
+    names = [re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).strip() for name in task.output.names(task.name)]
+    are_telling = len(names) >= FEWEST_NAMES and all(re.search(r"[^\W\d]{2}", name) for name in names)
+    return names if are_telling and not task.pair else []
 
 
 def _fit_cosines(head: CosineHead, cosines: Tensor, targets: Tensor) -> None:

@@ -144,7 +144,7 @@ def prepare_corpus(
     for part, objective in chain.from_iterable(task_stream.members for task_stream in task_streams):
         if part.key == "train" and part.task.name not in config.all_tasks():
             if recipe.tasks[part.task.name].head_start == "from_rows":
-                start_from_rows(encoder, objective)
+                start_from_rows(encoder, objective, row_tokenizer)
             start_from_frequencies(model, objective)
     plan = Plan([*(task_stream.stream for task_stream in task_streams), *auxiliary_streams], recipe)
     drawn = [(task_stream, np.unique(plan.orders[task_stream.stream])) for task_stream in task_streams]
