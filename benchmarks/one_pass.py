@@ -39,7 +39,7 @@ def our_training(setting: Setting) -> Work:
         rows = ([text, *[1.5 + number % 4] * 3] for number, text in enumerate(setting.pairs))
         csv.writer(file).writerows([["text", *SCORES], *rows])
     tasks = {name: {"range": (1, 5), "dev_fraction": 0.001} for name in SCORES}
-    recipe = Recipe(backbone=str(setting.folder / "three"), train=path, tasks=tasks, epochs=100)
+    recipe = Recipe(backbone=str(setting.folder / "three"), train=path, tasks=tasks, epochs=100, defaults="plain")
     return training.steps_of(recipe, training.steps_in(setting), setting.device)
 
 

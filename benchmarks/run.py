@@ -11,6 +11,7 @@ import backbones
 import http_load
 import int8_peers
 import one_pass
+import other_tables
 import quality
 import scale
 import serving
@@ -40,6 +41,7 @@ PARTS = (
     "quality",
     "tables",
     "small-tables",
+    "other-tables",
     "interfaces",
     "objectives",
     "start-up",
@@ -103,11 +105,6 @@ class Benchmarks:
                 return "\n\n".join(backbones.against_stock(name, setting, self.rounds) for name in backbones.FAMILIES)
             case "long-text":
                 return backbones.long_text(backbones.LONG_BACKBONE, setting, self.texts, self.rounds)
-            case "backbones":
-                if self.data_dir is None:
-                    return "The comparison of backbones needs --data-dir."
-                runs = (self.runs_dir or setting.folder) / part
-                return backbones.by_accuracy(backbones.CANDIDATES, self.data_dir, runs, device)
             case "one-pass":
                 return self.measure_one_pass()
             case "tables":
@@ -115,11 +112,8 @@ class Benchmarks:
                     return "The comparison on public tables needs --tables-dir."
                 runs = self.runs_dir or setting.folder / "runs"
                 return table_quality.compare(self.small_backbone, self.tables_dir, runs, device)
-            case "small-tables":
-                if self.data_dir is None:
-                    return "The comparison on small tables needs --data-dir."
-                runs = (self.runs_dir or setting.folder) / part
-                return small_tables.compare(self.small_backbone, self.data_dir, runs, device, seeds=self.rounds)
+            case "small-tables" | "other-tables" | "backbones":
+                return self.measure_defaults(part)
             case "quality":
                 if self.data_dir is None:
                     return "Time to quality needs --data-dir."
@@ -132,6 +126,16 @@ class Benchmarks:
             case "growth":
                 return scale.growth(self.tiny, self.texts, self.many)
         return ratios(part, compare(serving.implementations(part, device), setting, self.rounds))
+
+    def measure_defaults(self, part: str) -> str:
+        if self.data_dir is None:
+            return f"The part {part} needs --data-dir."
+        where = self.data_dir, (self.runs_dir or self.setting.folder) / part, self.setting.device
+        if part == "backbones":
+            return backbones.by_accuracy(backbones.CANDIDATES, *where)
+        if part == "other-tables":
+            return other_tables.compare(self.small_backbone, *where)
+        return small_tables.compare(self.small_backbone, *where, seeds=self.rounds)
 
     def measure_one_pass(self) -> str:
         texts = self.texts.short

@@ -120,3 +120,12 @@ def test_the_mixed_load_gets_no_wrong_answer(benchmarks, backbones, tmp_path):
     counts = dict(cells(benchmarks.http_load.soak(folder, texts, seconds=2)))
     assert counts["wrong"] == counts["status 500"] == "0"
     assert "0" not in (counts["right"], counts["dropped"], counts["status 400"])
+
+
+def test_both_sides_of_another_table_are_scored(benchmarks, backbones, course_folder, monkeypatch):
+    cases = {name: case for name, case in benchmarks.other_tables.CASES.items() if name.startswith("STS")}
+    monkeypatch.setattr(benchmarks.other_tables, "CASES", cases)
+    table = benchmarks.other_tables.compare(str(backbones["bert"]), course_folder, course_folder / "runs", "cpu")
+    ((_, metric, *scores),) = cells(table)
+    assert metric == "pearson"
+    assert [-1 <= float(score) <= 1 for score in scores] == [True, True]

@@ -37,7 +37,7 @@ def start_from_frequencies(model: MinBertForMultitask, objective: Supervised) ->
 
 @torch.no_grad()
 def start_from_rows(encoder: CachedEncoder, objective: Supervised, tokenizer: RowTokenizer) -> None:
-    """Fit the last layer of the `objective`'s head to its labels, on the vectors of an `encoder` and its `tokenizer`."""
+    """Fit the last layer of the `objective`'s head to its labels, by an `encoder` and its `tokenizer`."""
     task = objective.task
     assert objective.labels is not None
     rows = np.random.default_rng(0).permutation(np.flatnonzero(objective.has_target))
