@@ -14,6 +14,7 @@ from training import BATCH, steps_of
 from transformers import pipeline
 
 from minbert_hf import Predictor, Recipe
+from minbert_hf.model.endpoint import MAX_INPUTS
 
 FEW_ROWS = (1, 100)
 OBJECTIVES = ("joint head", "siamese head", "distillation", "cosent", "ranking", "simcse", "mlm")
@@ -21,12 +22,11 @@ OBJECTIVES = ("joint head", "siamese head", "distillation", "cosent", "ranking",
 
 def interfaces(model: Path, file: Path, device: str) -> dict[str, Callable[[list[str]], object]]:
     """The command loads the model and reads `file` at each call; the others hold the model and get the texts."""
-    namespace = runpy.run_path(str(model / "handler.py"))
-    handler, limit = namespace["EndpointHandler"](str(model)), namespace["MAX_INPUTS"]
+    handler = runpy.run_path(str(model / "handler.py"))["EndpointHandler"](str(model))
 
     def requests(texts: list[str]) -> None:
-        for start in range(0, len(texts), limit):
-            handler({"inputs": texts[start : start + limit], "parameters": {"task": "text"}})
+        for start in range(0, len(texts), MAX_INPUTS):
+            handler({"inputs": texts[start : start + MAX_INPUTS], "parameters": {"task": "text"}})
 
     return {
         "Python": partial(Predictor.from_pretrained(model, device).predict, "text"),

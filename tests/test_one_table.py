@@ -131,8 +131,8 @@ print([(span["start"], span["end"], span["entity_group"]) for span in tagger("du
 def test_the_graph_answers_all_tasks_from_one_run(folder, predictor, int8, tmp_path, monkeypatch):
     minbert_hf.export(folder, tmp_path, "onnx", int8, sample=folder.parent / "tickets.jsonl")
     graph, runs = Predictor.from_pretrained(tmp_path), []
-    run = graph.backend._run
-    monkeypatch.setattr(graph.backend, "_run", lambda *arguments: runs.append(1) or run(*arguments))
+    run = graph.backend.run
+    monkeypatch.setattr(graph.backend, "run", lambda *arguments: runs.append(1) or run(*arguments))
     texts = [row["text"] for row in tickets.rows(20, seed=5)] + [" ".join(["okay cat rain"] * 30)]
     answers, expected = graph.predict_all(texts), predictor.predict_all(texts)
     assert runs == [1]

@@ -59,7 +59,7 @@ def test_cached_rows_train_the_same_model_without_being_tokenised_again(fit, tmp
     monkeypatch.setattr(cache, "FEWEST_ROWS", 40)  # the training sets, and not the dev sets
     monkeypatch.setattr("minbert_hf.training.preparation.readability.SAMPLED_ROWS", 10)
     sizes, tokenize = [], RowTokenizer.__call__
-    monkeypatch.setattr(RowTokenizer, "__call__", lambda self, rows: sizes.append(len(rows)) or tokenize(self, rows))
+    monkeypatch.setattr(RowTokenizer, "__call__", lambda *a: sizes.append(len(a[1])) or tokenize(*a))
     for output, overrides, tokenised in [("cold", [], 3), ("warm", [], 0), ("shorter", ["max_length=8"], 3)]:
         sizes.clear()
         fit(*overrides, output=output)

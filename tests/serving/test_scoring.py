@@ -40,6 +40,7 @@ def test_bad_rows_are_named(model):
 
 def test_a_report_has_scores_by_class_confusions_and_confidence_thresholds(ticket_models, tmp_path):
     frame = pd.DataFrame(tickets.rows(90, seed=4))
+    frame.loc[:9, "mood"] = "good"  # so that some answers are wrong
     minbert_hf.evaluate(ticket_models["roberta"], frame, "mood", report=tmp_path)
     report = json.loads((tmp_path / "report.json").read_text())
     answers = pd.DataFrame(Predictor.from_pretrained(ticket_models["roberta"]).predict("mood", frame.text))

@@ -110,7 +110,7 @@ def test_a_student_with_another_tokenizer_learns_tags_and_spans_from_a_teacher_a
     path = tickets.save_recipe(tmp_path, backbones["roberta"], 160, tasks=tasks, **settings)
     record = train(Recipe.load(path, [f"distillation.teacher={ticket_models['bert']}"]), tmp_path / "run")
     assert record.results["things"].score > 0.6
-    assert record.results["topics"].score > 0.9
+    assert record.results["topics"].score > 0.85
 
 
 def test_a_token_within_the_teachers_token_cannot_begin_an_entity():

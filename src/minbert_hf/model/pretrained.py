@@ -106,7 +106,7 @@ def _refuse_pickled_weights(name: str | Path, hub_options: dict[str, Any]) -> No
             raise MinBertError(f"{name} is an ONNX export, which has no torch weights. Load it with `Predictor`.")
         raise MinBertError(
             f"{name} has no {SAFE_WEIGHTS_NAME}, and weights are read only from safetensors. To convert a "
-            "pytorch_model.bin, get a local copy with `hf download REPO --local-dir DIR`, run "
+            "pytorch_model.bin, get a copy with `huggingface_hub.snapshot_download(REPO, local_dir=DIR)`, run "
             "`transformers.AutoModel.from_pretrained(DIR).save_pretrained(DIR)`, and name DIR here."
         )
 

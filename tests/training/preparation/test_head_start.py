@@ -1,7 +1,6 @@
 """Heads that start from the rows, and wider margins for rare classes, against their formulas."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -27,16 +26,17 @@ def test_each_class_starts_at_the_direction_of_its_mean(backbones):
     assert predictor.logits("label", rows.text) == pytest.approx(expected.numpy(), abs=1e-4)
 
 
-@pytest.mark.parametrize(("prefix", "share_found"), [("", 1), ("Q", 0)])
-def test_the_names_of_many_classes_count_as_rows_if_they_are_words(backbones, prefix, share_found):
-    """The rows' own words say nothing of their class."""
-    words = tiny.NOUNS[:8]
-    labels = [f"{prefix}{number}" for number in range(8)] if prefix else [f"the_{word}" for word in words]
-    rows = pd.DataFrame([(f"a {word} " * 9 + "okay", label) for word in tiny.NOUNS[8:] for label in labels])
-    rows = rows.set_axis(["text", "label"], axis=1).assign(text=lambda rows: rows.text + " " + rows.index.astype(str))
-    answers = untrained(backbones["bert"], rows).predict("label", [f"the {word}" for word in words])
-    found = np.mean([answer["label"] == label for answer, label in zip(answers, labels, strict=True)])
-    assert found == pytest.approx(share_found, abs=0.4)
+@pytest.mark.parametrize(("pattern", "rows_for_a_name"), [("the_{word}", 2), ("Q{number}", 0)])
+def test_the_names_of_many_classes_count_as_rows_if_they_are_words(backbones, pattern, rows_for_a_name):
+    words = sorted(tiny.NOUNS[:6])
+    labels = [pattern.format(word=word, number=number) for number, word in enumerate(words)]
+    rows = small.frame(rows=48).assign(label=labels * 8)
+    predictor = untrained(backbones["bert"], rows)
+    vectors, names = (predictor.embed(texts, normalize=True) for texts in (rows.text, [f"the {one}" for one in words]))
+    centred = vectors - vectors.mean(0)
+    sums = centred.reshape(8, 6, -1).sum(0) + rows_for_a_name * (names - names.mean(0))
+    expected = 10 * centred @ F.normalize(torch.from_numpy(sums)).numpy().T
+    assert predictor.logits("label", rows.text) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(
