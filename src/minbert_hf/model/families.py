@@ -48,7 +48,6 @@ class Family:
         config_names: Fields of its config, with ours.
         constants: Our fields for which its config has none, with their values.
         own_fields: Fields of its config for which BERT has none. We keep them in `family_settings`.
-        lr_factor: Its default learning rate, against that of a BERT of the same width.
     """
 
     prefix: str
@@ -60,7 +59,6 @@ class Family:
     config_names: Mapping[str, str] = field(default_factory=dict)
     constants: Mapping[str, Any] = field(default_factory=dict)
     own_fields: tuple[str, ...] = ()
-    lr_factor: float = 1.0
 
     def renamings(self) -> dict[str, str]:
         """`tensor_names` as regular expressions, which match only whole parts of a name."""

@@ -4,6 +4,7 @@ They are read in any layout, and written in the older one, which every version a
 """
 
 import json
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -54,6 +55,8 @@ def read_modules(name: str | Path, hidden_size: int) -> SentenceModules | None:
         raise UnknownModule(f"its modules are {', '.join(kinds)}, and not a Transformer at the top and a Pooling")
     transformer = _settings(name, TRANSFORMER_FILE)
     pooling = _settings(name, f"{modules[1]['path']}/config.json")
+    if not pooling:
+        raise UnknownModule("the config.json of its pooling is missing")
     model = _read_json(name, MODEL_FILE)
     prompts = model.get("prompts") or {}
     if any(prompts.values()) and not pooling.get("include_prompt", True):
@@ -171,4 +174,9 @@ def _find(name: str | Path, file: str) -> str | None:
         raise UnknownModule(f"it names {file}, which is outside its folder")
     if Path(name).is_dir():  # `cached_file` raises for a folder's missing config.json
         return str(Path(name, file)) if Path(name, file).is_file() else None
-    return cached_file(str(name), file, _raise_exceptions_for_missing_entries=False)
+    return _from_hub(str(name), file)
+
+
+@cache  # each fold of a run reads the backbone again
+def _from_hub(repo: str, file: str) -> str | None:
+    return cached_file(repo, file, _raise_exceptions_for_missing_entries=False)

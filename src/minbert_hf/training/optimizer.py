@@ -7,7 +7,6 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Optimizer
@@ -38,7 +37,7 @@ def build_optimizer(
         steps: How many the run has.
         encoder_is_frozen: Heads alone get a higher learning rate.
     """
-    lr, head_lr = _peak_learning_rates(recipe.optimizer, model.config, encoder_is_frozen)
+    lr, head_lr = _peak_learning_rates(recipe.optimizer, model.config.hidden_size, encoder_is_frozen)
     schedules = _encoder_schedules(model, recipe, lr, steps)
     schedules |= dict.fromkeys(model.heads.parameters(), Schedule(head_lr, steps))
     groups = defaultdict(list)
@@ -79,12 +78,12 @@ def lr_factor(step: int, steps: int, spec: Optimizer) -> float:
     return 1.0
 
 
-def _peak_learning_rates(spec: Optimizer, config: MinBertConfig, encoder_is_frozen: bool) -> tuple[float, float]:
+def _peak_learning_rates(spec: Optimizer, width: int, encoder_is_frozen: bool) -> tuple[float, float]:
     """Of the top layer, and of the heads."""
     if encoder_is_frozen:
         lr = spec.lr or HIGHEST_LR
         return lr, spec.head_lr or lr
-    lr = spec.lr or min(config.family.lr_factor * BASE_LR * (BASE_WIDTH / config.hidden_size) ** 2, HIGHEST_LR)
+    lr = spec.lr or min(BASE_LR * (BASE_WIDTH / width) ** 2, HIGHEST_LR)
     return lr, spec.head_lr or HEAD_LR_FACTOR * lr
 
 
