@@ -91,6 +91,7 @@ def trace(graph: Graph, has_token_types: bool) -> ir.Model:
     attention = _long_attention if config.max_tokens > MOST_TOKENS_FOR_WHOLE_SCORES else _attention
     translations = {torch.ops.aten.scaled_dot_product_attention.default: attention}
     traced = _export(graph, example, AXES, graph.output_names(), translations)
+    _use_flash_attention(traced)
     take_padded_inputs(traced, config, has_token_types)
     return ClearMetadataAndDocStringPass()(traced).model
 
@@ -172,6 +173,16 @@ def _long_attention(query: Any, key: Any, value: Any, attn_mask: Any = None, dro
         0
     ]
     return op.Slice(_by_head(context, heads), [0], [size], [3])
+
+
+def _use_flash_attention(model: ir.Model) -> None:
+    """Give each attention without a mask to that kernel, which is behind one of ONNX Runtime's own operators."""
+    for node in model.graph:
+        if node.op_type == "Attention" and not any(node.inputs[3:]):
+            attributes = {"num_heads": node.attributes["q_num_heads"].value, "scale": node.attributes["scale"].value}
+            flash = ir.node("MultiHeadAttention", node.inputs[:3], attributes, domain="com.microsoft")
+            ir.convenience.replace_nodes_and_values(model.graph, node, [node], [flash], node.outputs[:1], flash.outputs)
+            model.opset_imports["com.microsoft"] = 1
 
 
 def _as_addend(mask: Any, hidden: float) -> Any:
