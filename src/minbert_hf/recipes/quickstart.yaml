@@ -6,11 +6,12 @@ defaults: auto
 notes: Trained on a small sample that a language model wrote and labelled. Its dev scores come from the same sample.
 sampling: proportional
 batch_size: 16
+optimizer: {lr: 6e-5, head_lr: 2e-3}  # the default would fit the encoder too closely to the sample's style
 evaluation: {times: 3}
 
 tasks:
   sentiment:
-    class_weights: {negative: 3, neutral: 2, positive: 3}  # the sample is balanced, but real reviews are mostly moderate
+    class_weights: {negative: 3, neutral: 2, positive: 3}  # the sample is even, but real reviews are mostly moderate
     train:
       file: sample/sentiment-train.tsv
       epochs: 3
