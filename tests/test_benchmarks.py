@@ -15,7 +15,8 @@ FOLDER = Path(__file__).parents[1] / "benchmarks"
 def benchmarks(monkeypatch):
     """Its modules, with all that they would start apart run in this process."""
     monkeypatch.syspath_prepend(FOLDER)
-    modules = {path.stem: importlib.import_module(path.stem) for path in FOLDER.glob("*.py")}
+    names = {path.stem for path in FOLDER.glob("*.py")} - {"litserve_peer"}  # LitServe is no test dependency
+    modules = {name: importlib.import_module(name) for name in names}
     for module in modules.values():
         monkeypatch.setattr(module, "apart", lambda function, *arguments: function(*arguments), raising=False)
     yield SimpleNamespace(**modules)
