@@ -11,11 +11,10 @@ from typing import Self
 from transformers import BertConfig, BertModel, BertTokenizer
 
 from minbert_hf import MinBertConfig, MinBertForMultitask, Task
-from minbert_hf.data.examples import RawExamples
+from minbert_hf.data.reading import read_texts
 from minbert_hf.model.texts import Row
 from minbert_hf.model.vocabulary import load_tokenizer
 from minbert_hf.recipes.loading import SAMPLE_FOLDER
-from minbert_hf.recipes.sections import Columns
 from minbert_hf.storage.model_folder import save_model
 from minbert_hf.tables.files import open_table
 
@@ -57,7 +56,7 @@ class Texts:
 def rows_of(path: Path) -> list[Row]:
     """The distinct rows, shuffled."""
     with open_table(path) as table:
-        rows = list(dict.fromkeys(RawExamples.read(table, Columns(), None, None).rows))
+        rows = list(dict.fromkeys(read_texts(table)))
     return random.Random(0).sample(rows, len(rows))
 
 

@@ -46,6 +46,7 @@ PARTS = (
     "objectives",
     "start-up",
     "growth",
+    "large-tables",
 )
 LOAD_SECONDS = 10  # for each round
 SOAK_SECONDS = 100
@@ -123,6 +124,8 @@ class Benchmarks:
                 return apart(timer, self.small, self.tiny, self.texts, self.many, device)
             case "start-up":
                 return scale.start_up(self.rounds)
+            case "large-tables":
+                return scale.large_tables(self.tiny, self.texts, self.many)
             case "growth":
                 return scale.growth(self.tiny, self.texts, self.many)
         return ratios(part, compare(serving.implementations(part, device), setting, self.rounds))

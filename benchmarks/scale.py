@@ -1,14 +1,19 @@
 """What does not depend on the encoder: start-up, and how memory and preparation grow with the rows."""
 
+import os
 import statistics
 import subprocess
 import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import wait
 from functools import partial
 from itertools import cycle
 from pathlib import Path
 
-import torch
-from harness import apart, peak_megabytes, seconds_of, table
+import psutil
+import training
+from harness import apart, new_process, peak_megabytes, seconds_of, table
 from inputs import Texts, write_rows
 
 from minbert_hf import Recipe
@@ -43,23 +48,45 @@ def predict(model: Path, file: Path) -> tuple[float, float]:
 
 
 def seconds_to_prepare(recipe: Recipe) -> float:
-    from minbert_hf.training.preparation.prepare import prepare
+    """It also makes a step, so that all which training holds has been allocated."""
+    start = time.perf_counter()
+    step = training.steps_of(recipe, 1, "cpu")
+    seconds = time.perf_counter() - start
+    step()
+    return seconds
 
-    return seconds_of(partial(prepare, recipe, torch.device("cpu")))
 
-
-def prepare_twice(model: Path, file: Path, dev: Path) -> list[float]:
-    recipe = Recipe(backbone=str(model), tasks={"pair": {"train": file, "dev": dev}}, freeze="embeddings")
-    return [seconds_to_prepare(recipe) for _ in range(2)]
+def watched(function: Callable[[], float]) -> tuple[float, float]:
+    """What `function` gives in a new process, and that one's peak megabytes without its mapped files."""
+    with new_process() as worker:
+        process = psutil.Process(worker.submit(os.getpid).result())
+        result = worker.submit(function)
+        peak = 0
+        while not wait([result], timeout=0.01).done:
+            memory = process.memory_info()
+            peak = max(peak, memory.rss - memory.shared)
+    return result.result(), peak / 1e6
 
 
 def growth(tiny: Path, texts: Texts, many: int) -> str:
-    rows, dev = [], write_rows(tiny.with_name("dev.csv"), texts.pairs[:100])
+    rows = []
     for count in (many, 10 * many):
-        file = write_rows(
-            tiny.with_name("growth.csv"), ((text,) for text in texts.numbered("short", count)), pair=False
-        )
-        served = apart(predict, tiny, file)
+        file = write_rows(tiny.with_name("growth.csv"), zip(texts.numbered("short", count)), pair=False)
+        rows.append([f"{count:,}", *apart(predict, tiny, file)])
+    return table(["rows", "`predict`, seconds", "peak MB"], rows)
+
+
+def large_tables(tiny: Path, texts: Texts, many: int) -> str:
+    """Each table is prepared in two new processes. The first finds nothing in the cache."""
+    dev = write_rows(tiny.with_name("dev.csv"), texts.pairs[:100])
+    rows: list[list[str | float]] = []
+    before = None
+    for count in (many, 10 * many, 100 * many):
         numbered = ((f"{number} {a}", b) for number, (a, b) in zip(range(count), cycle(texts.pairs)))
-        rows.append([f"{count:,}", *served, *apart(prepare_twice, tiny, write_rows(file, numbered), dev)])
-    return table(["rows", "`predict`, seconds", "peak MB", "preparing pairs, seconds", "again, cached"], rows)
+        file = write_rows(tiny.with_name("large.csv"), numbered)
+        recipe = Recipe(backbone=str(tiny), tasks={"pair": {"train": file, "dev": dev}}, freeze="embeddings")
+        (cold, warm), peaks = zip(*(watched(partial(seconds_to_prepare, recipe)) for _ in range(2)), strict=True)
+        further = "" if before is None else 1e6 * (max(peaks) - before[1]) / (count - before[0])
+        rows.append([f"{count:,}", cold, warm, max(peaks), further])
+        before = count, max(peaks)
+    return table(["pairs", "seconds to prepare", "again, from the cache", "peak MB", "bytes for a further row"], rows)

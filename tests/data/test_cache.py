@@ -8,12 +8,13 @@ from support.workers import fresh_python
 from minbert_hf import MinBertError, Predictor
 from minbert_hf.data import cache
 from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.rows import Rows
 from minbert_hf.model.tokenization import RowTokenizer
 
 
 def zero_some_bytes(path):
     content = bytearray(path.read_bytes())
-    content[-200:-100] = bytes(100)
+    content[-200:-100] = bytes(len(content[-200:-100]))
     path.write_bytes(content)
 
 
@@ -69,12 +70,16 @@ def test_cached_rows_train_the_same_model_without_being_tokenised_again(fit, tmp
 
 
 def test_a_damaged_or_unwritable_cache_is_computed_again(tmp_path, monkeypatch):
-    rows = [(noun,) for noun in tiny.NOUNS]
+    rows = Rows.of([(noun,) for noun in tiny.NOUNS], 1)
     plain = fingerprints(rows)
     monkeypatch.setattr(cache, "FEWEST_ROWS", 1)
     monkeypatch.setattr(cache, "cached_assets_path", lambda *_: tmp_path)
     fingerprints(rows)
-    (tmp_path / "arrays.safetensors").write_bytes(b"half")
-    assert np.array_equal(fingerprints(rows), plain)
+    (path,) = tmp_path.rglob("*.npy")
+    whole = path.read_bytes()
+    for damaged in (b"", b"half", whole[:-3], whole[:20] + bytes(50) + whole[70:]):
+        path.write_bytes(damaged)
+        assert np.array_equal(fingerprints(rows), plain)
+        assert path.read_bytes() == whole
     monkeypatch.setattr(cache, "cached_assets_path", lambda *_: tmp_path / "missing")
     assert np.array_equal(fingerprints(rows), plain)

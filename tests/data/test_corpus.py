@@ -8,11 +8,11 @@ from support import tiny
 
 from minbert_hf import MinBertError, Recipe
 from minbert_hf.data.corpus import build_corpus
-from minbert_hf.data.examples import RawExamples
 from minbert_hf.data.fingerprints import fingerprints
 from minbert_hf.data.leaks import LeakGuard
+from minbert_hf.data.reading import read_texts
+from minbert_hf.data.rows import Rows
 from minbert_hf.data.sources import read_sources
-from minbert_hf.recipes.sections import Columns
 from minbert_hf.tables.files import open_table
 
 
@@ -28,14 +28,14 @@ def table(header, *rows):
 def test_fingerprints_line_up_with_the_rows_that_the_guard_keeps():
     rows = [("one", "a"), ("held out", "b"), ("two", "b")]
     corpus = corpus_of(tasks={"task": {"train": table("text label", *rows), "dev": table("text label", rows[1])}})
-    assert corpus.training[0].fingerprints.tolist() == fingerprints([("one",), ("two",)]).tolist()
+    assert corpus.training[0].fingerprints.tolist() == fingerprints(Rows.of([("one",), ("two",)], 1)).tolist()
 
 
 def test_the_guard_ignores_case_punctuation_and_pair_order():
-    guard = LeakGuard([("It 's `` fine '' .",), ("Who is he?", "Where is it?"), ("कि",)])
+    guard = LeakGuard([Rows.of([("It 's `` fine '' .",), ("कि",)], 1), Rows.of([("Who is he?", "Where is it?")], 2)])
     leaking = [('it\'s "FINE"',), ("where is it", "WHO IS HE"), ("who is he",)]
     safe = [("It's finer",), ("Who is he?", "Who is she?"), ("का",)]
-    assert guard.safe(fingerprints(leaking + safe)).tolist() == [3, 4, 5]
+    assert [len(guard.safe(fingerprints(Rows.of([row], len(row))))) for row in leaking + safe] == [0, 0, 0, 1, 1, 1]
 
 
 def test_rows_of_any_tasks_dev_or_test_split_are_dropped_and_counted(tmp_path):
@@ -49,7 +49,7 @@ def test_rows_of_any_tasks_dev_or_test_split_are_dropped_and_counted(tmp_path):
         "test": table("text text_pair", ("e", "f")),
     }
     corpus = corpus_of(tasks={"first": first, "second": second}, data_dir=tmp_path)
-    assert corpus.training[0].examples.rows == [("k", "l"), ("o", "p")]
+    assert list(corpus.training[0].examples.rows) == [("k", "l"), ("o", "p")]
     assert (corpus.summaries["first.train"].leaked, corpus.summaries["second.dev"].unlabelled) == (5, 1)
 
 
@@ -61,9 +61,9 @@ def test_classes_are_found_and_a_stratified_dev_split_is_held_out():
     assert Counter(corpus.dev["queue"].labels) == {0: 8, 1: 2}
     assert len({*corpus.dev["queue"].rows, *corpus.training[0].examples.rows}) == 100
     assert (
-        corpus_of(tasks=tasks).dev["queue"].rows
-        == corpus.dev["queue"].rows
-        != corpus_of(tasks=tasks, seed=1).dev["queue"].rows
+        list(corpus_of(tasks=tasks).dev["queue"].rows)
+        == list(corpus.dev["queue"].rows)
+        != list(corpus_of(tasks=tasks, seed=1).dev["queue"].rows)
     )
 
 
@@ -128,11 +128,10 @@ def test_the_sample_is_whole_and_shares_no_row_with_the_public_sets(public_data)
     public = []
     for path in [*public_data.glob("*.?sv"), *public_data.glob("*.txt")]:
         with open_table(path) as source:
-            public += RawExamples.read(source, Columns(), None, None).rows
-    rows = [
-        row for task in read_sources(Recipe.load("quickstart")).values() for raw in task.values() for row in raw.rows
-    ]
-    assert len(LeakGuard(public).safe(fingerprints(rows))) == len(rows) == 1410
+            public.append(read_texts(source))
+    tables = [raw.rows for task in read_sources(Recipe.load("quickstart")).values() for raw in task.values()]
+    guard = LeakGuard(public)
+    assert sum(len(guard.safe(fingerprints(rows))) for rows in tables) == sum(map(len, tables)) == 1410
 
 
 def test_a_local_folder_is_not_taken_for_a_hub_dataset(tmp_path, monkeypatch):

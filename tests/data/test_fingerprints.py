@@ -3,11 +3,12 @@
 import pytest
 
 from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.rows import Rows
 
 
 def test_a_fingerprint_ignores_spelling_and_order_and_never_changes():
     rows = [("Who won?", "Café"), ("CAFÉ!", "who  won"), ("Who won?", "Cafe"), ("Who won? Café",)]
-    first, respelt, other, joined = fingerprints(rows).tolist()
+    first, respelt, other, joined = (fingerprints(Rows.of([row], len(row))).item() for row in rows)
     assert first == respelt == 6988092348907585810
     assert len({first, other, joined}) == 3
 
@@ -22,7 +23,7 @@ def test_a_fingerprint_ignores_spelling_and_order_and_never_changes():
     ids=" ".join,
 )
 def test_punctuation_that_changes_the_meaning_is_no_repeat(texts):
-    assert len(set(fingerprints([(text,) for text in texts]))) == 2
+    assert len(set(fingerprints(Rows.of(zip(texts), 1)))) == 2
 
 
 @pytest.mark.parametrize(
@@ -36,4 +37,4 @@ def test_punctuation_that_changes_the_meaning_is_no_repeat(texts):
     ids=" ".join,
 )
 def test_other_punctuation_is_ignored(texts):
-    assert len(set(fingerprints([(text,) for text in texts]))) == 1
+    assert len(set(fingerprints(Rows.of(zip(texts), 1)))) == 1

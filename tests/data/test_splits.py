@@ -24,8 +24,8 @@ def table(**columns):
 
 
 def assert_no_leak(corpus):
-    scored = fingerprints([row for dev in corpus.dev.values() for row in dev.rows])
-    assert not np.isin(fingerprints([row for part in corpus.training for row in part.examples.rows]), scored).any()
+    scored = np.concatenate([fingerprints(dev.rows) for dev in corpus.dev.values()])
+    assert not any(np.isin(fingerprints(part.examples.rows), scored).any() for part in corpus.training)
 
 
 @pytest.mark.parametrize(("tasks", "labelled"), [(5, 1), (48, 1), (20, 0.3)])

@@ -18,9 +18,9 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def run_training(recipe, output, *overrides, processes=1, trap=None):
+def run_training(recipe, output, *overrides, processes=1, trap=None, maps_all_arrays=False):
     """Returns each process's exit code and output. `trap` is (rank, signal, function, number of the call)."""
-    shared = {"OMP_NUM_THREADS": "1"}
+    shared = {"OMP_NUM_THREADS": "1", "MAPS_ALL_ARRAYS": maps_all_arrays}
     if processes > 1:
         shared |= {"WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes, "GLOO_SOCKET_IFNAME": "lo"}
         shared |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "ACCELERATE_USE_CPU": True}
@@ -51,9 +51,12 @@ def _work(arguments, environment, trap, log):
     import torch
 
     from minbert_hf.cli import main
+    from minbert_hf.storage import mapped
 
     os.environ.update({name: str(value) for name, value in environment.items()})
     torch.set_num_threads(1)
+    if environment.get("MAPS_ALL_ARRAYS"):
+        mapped.MOST_BYTES_IN_MEMORY = 1
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.stdout = sys.stderr = log.open("w", buffering=1)
     if trap:

@@ -10,8 +10,8 @@ import pytest
 from support import tiny
 
 from minbert_hf import MinBertError, Task
-from minbert_hf.data.examples import RawExamples
 from minbert_hf.data.kinds import targets_of
+from minbert_hf.data.reading import Reading, read_examples
 from minbert_hf.recipes.sections import Columns
 from minbert_hf.tables.files import open_table
 
@@ -26,7 +26,9 @@ HEADER = ["id", "text", "label"]
 
 def read(path, task=MOOD, encoding="utf-8", **columns):
     with open_table(path, Columns(**columns), encoding) as table:
-        examples = targets_of(task).parse(RawExamples.read(table, Columns(**columns), task.pair, task.name))
+        examples = targets_of(task).parse(
+            read_examples(table, Reading.find(table, Columns(**columns), task.pair, task.name))
+        )
     return [(*row, label) for row, label in zip(examples.rows, examples.labels.tolist(), strict=True)]
 
 
@@ -186,7 +188,7 @@ PUBLIC_ROWS = {
 @pytest.mark.parametrize("name", PUBLIC_ROWS)
 def test_public_files_have_their_documented_rows(public_data, name):
     with open_table(public_data / name) as table:
-        raw = RawExamples.read(table, Columns(), None, None if "student" in name else "task")
+        raw = read_examples(table, Reading.find(table, Columns(), None, None if "student" in name else "task"))
     assert len(raw.rows) == PUBLIC_ROWS[name]
     quoting = csv.QUOTE_NONE if name.endswith(".txt") else csv.QUOTE_MINIMAL
     cells = pd.read_csv(public_data / name, sep="\t", quoting=quoting, dtype=str, keep_default_na=False)

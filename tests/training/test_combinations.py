@@ -62,7 +62,9 @@ def test_every_loss_gives_a_gradient_and_a_stop_changes_nothing(recipe_file, ove
 @pytest.mark.parametrize("case", CASES[:5], ids="+".join)
 def test_two_processes_equal_one(recipe_file, overrides, tmp_path):
     for count in (1, 2):
-        codes, logs = run_training(recipe_file, tmp_path / f"on{count}", *overrides, "dropout=0", processes=count)
+        codes, logs = run_training(
+            recipe_file, tmp_path / f"on{count}", *overrides, "dropout=0", processes=count, maps_all_arrays=count > 1
+        )
         assert codes == [0] * count, logs
     one, two = (load_file(tmp_path / f"on{count}/model.safetensors") for count in (1, 2))
     torch.testing.assert_close(two, one, atol=1e-5, rtol=0)

@@ -4,28 +4,29 @@ import hashlib
 import inspect
 import json
 import logging
+import shutil
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from tokenize import TokenError
+from typing import Any
 
 import numpy as np
 from huggingface_hub import cached_assets_path
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
 
-from minbert_hf.model.texts import Row
-from minbert_hf.storage.atomic import staged_file
+from minbert_hf.storage.mapped import Arrays
 
 logger = logging.getLogger(__name__)
 
 FEWEST_ROWS = 5000  # fewer take under a quarter of a second
-
-Arrays = dict[str, np.ndarray]
+UNFINISHED = "unfinished-"
 
 
 def checksum(arrays: Mapping[str, np.ndarray]) -> str:
-    """A CRC-32 of `arrays`. Damage to a safetensors file's data is not noticed when it loads, so we store this."""
+    """A CRC-32 of `arrays`. Damage to their data in a file is not noticed when it loads, so we store this."""
     value = 0
     for name in sorted(arrays):
         value = zlib.crc32(np.ascontiguousarray(arrays[name]).data, zlib.crc32(name.encode(), value))
@@ -34,43 +35,58 @@ def checksum(arrays: Mapping[str, np.ndarray]) -> str:
 
 @dataclass(frozen=True)
 class CacheEntry:
-    """One file of named arrays."""
+    """A folder of parts, to which more can be added. A part is a folder of NumPy files, named by their checksum."""
 
     kind: str  # the cache's subfolder
     key: str  # all that the arrays depend on
 
-    def load(self) -> Arrays | None:
-        """None if the entry is absent or damaged."""
-        try:
-            with safe_open(self._path(), "np") as file:
-                arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-                return arrays if (file.metadata() or {}).get("checksum") == checksum(arrays) else None
-        except OSError, ValueError, SafetensorError:
-            return None
+    @classmethod
+    def of(cls, code: Iterable[Any], *inputs: object) -> CacheEntry:
+        """For arrays that depend on nothing but these `inputs`, and the files in which each of `code` is defined."""
+        sources = [hashlib.sha256(Path(inspect.getfile(one)).read_bytes()).hexdigest() for one in code]
+        return cls("prepared", json.dumps([sources, inputs]))
 
-    def save(self, arrays: Arrays) -> None:
-        """Store `arrays`, unless the cache cannot be written to."""
+    def parts(self) -> Iterator[Arrays]:
+        """Each part that is whole, memory-mapped. A damaged one is deleted."""
+        folders = []
+        with suppress(OSError, ValueError):
+            folders = sorted(self._path().iterdir())
+        for folder in folders:
+            if folder.name.startswith(UNFINISHED):
+                continue
+            if arrays := _whole_part(folder):
+                yield arrays
+            else:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def add(self, arrays: Arrays) -> None:
+        """Store `arrays` as a further part, unless the cache cannot be written to."""
         try:
             path = self._path()
-            path.parent.chmod(0o700)  # token ids can be read back as text
-            with staged_file(path) as partial:
-                save_file(arrays, partial, metadata={"checksum": checksum(arrays)})
+            path.mkdir(0o700, exist_ok=True)  # it holds texts, or token ids that can be read back as text
+            with TemporaryDirectory(prefix=UNFINISHED, dir=path) as unfinished:
+                for name, array in arrays.items():
+                    np.save(Path(unfinished, name), array)
+                Path(unfinished).rename(path / checksum(arrays))
         except (OSError, ValueError) as error:
             logger.info(f"This run goes on without the cache: {error}")
 
+    def get(self, compute: Callable[[], Arrays], by_row: str) -> Arrays:
+        """The one part. If it is absent, `compute` makes it, and it is kept if its array `by_row` has many rows."""
+        arrays = next(self.parts(), None)
+        if arrays is None:
+            arrays = compute()
+            if len(arrays[by_row]) >= FEWEST_ROWS:
+                self.add(arrays)
+        return arrays
+
     def _path(self) -> Path:
-        name = hashlib.sha256(self.key.encode()).hexdigest()
-        return cached_assets_path("minbert_hf", self.kind, name) / "arrays.safetensors"
+        return cached_assets_path("minbert_hf", self.kind) / hashlib.sha256(self.key.encode()).hexdigest()
 
 
-def cached(compute: Callable[[], Arrays], rows: Sequence[Row], code: Callable, settings: str = "") -> Arrays:
-    """The result of `compute`, which depends on nothing but `rows`, the file that holds `code`, and `settings`."""
-    if len(rows) < FEWEST_ROWS:
-        return compute()
-    content = Path(inspect.getfile(code)).read_bytes() + json.dumps([settings, rows]).encode()
-    entry = CacheEntry("prepared", hashlib.sha256(content).hexdigest())
-    arrays = entry.load()
-    if arrays is None:
-        arrays = compute()
-        entry.save(arrays)
-    return arrays
+def _whole_part(folder: Path) -> Arrays | None:
+    try:
+        arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.iterdir()}
+    except OSError, ValueError, EOFError, SyntaxError, TokenError:
+        return None
+    return arrays if checksum(arrays) == folder.name else None

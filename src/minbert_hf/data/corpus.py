@@ -4,17 +4,17 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from pydantic import BaseModel
 
 from minbert_hf.data.examples import Examples
-from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.fingerprints import NO_FINGERPRINTS, fingerprints, union
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.leaks import LeakGuard
 from minbert_hf.data.sources import RawSources, TrainingSet, held_out_rows, parse_sources
 from minbert_hf.data.splits import hold_out
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tasks import Task
-from minbert_hf.model.texts import Row
 from minbert_hf.recipes import course
 from minbert_hf.recipes.publishing import origin
 from minbert_hf.recipes.recipe import PLAIN_DEV_FRACTION, Recipe
@@ -59,7 +59,11 @@ class Corpus:
 
 
 def build_corpus(
-    recipe: Recipe, raw: RawSources, known: Mapping[str, Task], trained: Sequence[Row] = (), keeps_all: bool = False
+    recipe: Recipe,
+    raw: RawSources,
+    known: Mapping[str, Task],
+    trained: np.ndarray = NO_FINGERPRINTS,
+    keeps_all: bool = False,
 ) -> Corpus:
     """Split and guard the rows.
 
@@ -67,7 +71,7 @@ def build_corpus(
         recipe: Names the tasks.
         raw: The rows of their sources.
         known: The tasks that already have heads.
-        trained: Rows that must not become dev rows, such as those that the model has been trained on before.
+        trained: The sorted fingerprints of rows that must not become dev rows, such as those that the model knows.
         keeps_all: Hold out no rows. That is for a model whose scores come from folds.
     """
     parsed = parse_sources(recipe, raw, known)
@@ -76,7 +80,7 @@ def build_corpus(
     usual = 1 / recipe.evaluation.folds if recipe.evaluation.folds else PLAIN_DEV_FRACTION
     scored = {} if keeps_all else recipe.tasks
     fractions = {name: spec.dev_fraction or usual for name, spec in scored.items() if not spec.dev}
-    held_out = hold_out(main_sets, fractions, guard.held_out, fingerprints(trained), recipe.seed)
+    held_out = hold_out(main_sets, fractions, guard.held_out, trained, recipe.seed)
     for examples in held_out.values():
         guard.add(examples.rows)
 
@@ -84,7 +88,7 @@ def build_corpus(
     summaries = {}
     for name, spec in scored.items():
         _check_dev(parsed.tasks[name], len(dev[name]) if (spec.dev or spec.train).labelled else 0)
-        unlabelled = len(raw[name]["dev"].unlabelled) if spec.dev else 0
+        unlabelled = raw[name]["dev"].unlabelled if spec.dev else 0
         summaries[f"{name}.dev"] = _summary(recipe, name, "dev", spec.dev, dev[name], unlabelled=unlabelled)
 
     training = []
@@ -94,7 +98,7 @@ def build_corpus(
         own_dev_rows = len(held_out[name]) if part.key == "train" and name in held_out else 0
         leaked = len(part.examples) - own_dev_rows - len(safe.examples)
         _report(safe, leaked, raw[name][part.key].table)
-        unlabelled = len(raw[name][part.key].unlabelled)
+        unlabelled = raw[name][part.key].unlabelled
         summaries[part.name] = _summary(recipe, name, "train", part.source, safe.examples, unlabelled, leaked)
         training.append(safe)
 
@@ -105,13 +109,13 @@ def build_corpus(
     return Corpus(parsed.tasks, training, dev, guard, summaries)
 
 
-def build_folds(recipe: Recipe, raw: RawSources, known: Mapping[str, Task], trained: Sequence[Row]) -> list[Corpus]:
+def build_folds(recipe: Recipe, raw: RawSources, known: Mapping[str, Task], trained: np.ndarray) -> list[Corpus]:
     """As `build_corpus`, for each of the recipe's folds that is needed. No row is held out twice."""
     folds = [build_corpus(recipe, raw, known, trained)]
     while len(folds) < (recipe.evaluation.folds or 0):
         if all(sum(len(fold.dev[name]) for fold in folds) >= ENOUGH_SCORED_ROWS for name in recipe.tasks):
             break
-        trained = [*trained, *(row for examples in folds[-1].dev.values() for row in examples.rows)]
+        trained = union(trained, *(fingerprints(examples.rows) for examples in folds[-1].dev.values()))
         try:
             folds.append(build_corpus(recipe, raw, known, trained))
         except TooFewDevRows:

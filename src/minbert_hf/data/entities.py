@@ -27,22 +27,21 @@ class Entity(NamedTuple):
 
 def read_entities(raw: RawExamples) -> list[list[Entity]]:
     """For each row of `raw`, its checked entities in order. They point into the row's text, which is stripped."""
-    cells = raw.named_cells()
-    items = raw.map_cells(lambda index: cell_items(cells[index]))
-    has_prefixes = _have_prefixes({item for own in items for item in own if isinstance(item, str)})
+    by_cell = raw.map_cells(cell_items, raw.named_cells())
+    has_prefixes = _have_prefixes({item for own in by_cell for item in own if isinstance(item, str)})
 
     def read(index: int) -> list[Entity]:
-        line = raw.line_numbers[index]
-        text = raw.unstripped.get(line, raw.rows[index][0])
-        if any(isinstance(item, dict | list | tuple) for item in items[index]):
-            entities = [_from_object(item, text) for item in items[index]]
-        elif items[index]:
-            entities = _from_tags(items[index], _word_offsets(text, raw.words.get(line)), has_prefixes)
+        text, words = raw.original(index)
+        items = by_cell[raw.cell_numbers[index]]
+        if any(isinstance(item, dict | list | tuple) for item in items):
+            entities = [_from_object(item, text) for item in items]
+        elif items:
+            entities = _from_tags(items, _word_offsets(text, words), has_prefixes)
         else:
             entities = []
         return _in_stripped_text(entities, text)
 
-    return raw.map_cells(read)
+    return raw.map_rows(read)
 
 
 def cell_items(cell: Any) -> list[Any]:

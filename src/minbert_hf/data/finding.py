@@ -2,10 +2,13 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, assert_never
+
+import numpy as np
 
 from minbert_hf.data.entities import are_bio_tags, cell_items, read_entities
 from minbert_hf.data.examples import RawExamples
@@ -55,9 +58,11 @@ class Finder:
     def kind(self, labels: Sequence[str] | None) -> KindName:
         """The kind that the cells leave no doubt of. `labels` are those that the recipe states."""
         stated = {class_key(label) for label in labels or ()}
-        others = [cell for cell in self._cells if not (isinstance(cell, str) and class_key(cell) in stated)]
-        lists = sum(isinstance(cell, dict) or as_list(cell) is not None for cell in others)
-        if 2 * lists > len(others) and not self.mapped:
+        counts = np.array([count for raw in self.training for count in raw.cell_counts()], int)  # the rows of each cell
+        is_other = [not (isinstance(cell, str) and class_key(cell) in stated) for cell in self._cells]
+        is_list = [isinstance(cell, dict) or as_list(cell) is not None for cell in self._cells]
+        others = list(compress(self._cells, is_other))
+        if 2 * (counts * is_other * is_list).sum() > (counts * is_other).sum() and not self.mapped:
             return "spans" if self._lists_are_spans() else "multilabel"
         for raw in self.training:
             raw.require_single_labels()
@@ -81,8 +86,9 @@ class Finder:
                 raise self._doubt(
                     f"has scores with decimals, but also {words[0]!r:.60}", "regression", "classification"
                 )
-        if len(self._cells) >= FEWEST_ROWS_TO_DOUBT and len(names) >= DOUBTFUL_CLASSES_PER_ROW * len(self._cells):
-            problem = f"has {len(names):,} different labels in {len(self._cells):,} rows, so check its label column"
+        rows = counts.sum()
+        if rows >= FEWEST_ROWS_TO_DOUBT and len(names) >= DOUBTFUL_CLASSES_PER_ROW * rows:
+            problem = f"has {len(names):,} different labels in {rows:,} rows, so check its label column"
             raise self._doubt(problem, "regression" if are_numbers(names) else "multilabel", "classification")
         return "classification"
 
@@ -121,13 +127,10 @@ class Finder:
             return True
         if items and are_bio_tags(set(map(str, items))):
             return True
-        matches = [
-            len(as_list(cell) or ()) == len(raw.words.get(line) or row[0].split())
-            for raw in self.training
-            for row, cell, line in zip(raw.rows, raw.cells, raw.line_numbers, strict=True)
-        ]
-        repeats_a_tag = any(len(set(map(str, own))) < len(own) for own in map(cell_items, lists))
-        return repeats_a_tag and sum(matches) > 0.9 * len(matches)
+        if not any(len(set(map(str, own))) < len(own) for own in map(cell_items, lists)):  # no tag is repeated
+            return False
+        matches = [match for raw in self.training for match in _has_an_entry_for_each_word(raw)]
+        return sum(matches) > 0.9 * len(matches)
 
     def _classes(self) -> dict[str, Any]:
         for raw in self.training:
@@ -182,3 +185,9 @@ class Finder:
             f"Task {self.task!r}: {self.table} {problem}. Say what the labels are: add the line `kind: {likely}` or "
             f"`kind: {other}` to the task, or the override tasks.{self.task}.kind={likely}."
         )
+
+
+def _has_an_entry_for_each_word(raw: RawExamples) -> Iterator[bool]:
+    for index, number in enumerate(raw.cell_numbers):
+        text, words = raw.original(index)
+        yield len(as_list(raw.cells[number]) or ()) == len(words or text.split())

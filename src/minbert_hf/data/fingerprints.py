@@ -1,75 +1,61 @@
 """A number for each row, by which it is recognised again in another spelling."""
 
-import hashlib
-import json
-import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import cloudpickle
 import numpy as np
 
-from minbert_hf.data.cache import cached
+from minbert_hf.data import text_keys
+from minbert_hf.data.cache import CacheEntry
+from minbert_hf.data.chunks import map_chunks
+from minbert_hf.data.rows import Rows
 from minbert_hf.model.texts import Row
+from minbert_hf.storage.mapped import Arrays, spooled
 
-# Punctuation that changes what a text means. The look-ahead in front only makes the search faster.
-MEANINGFUL = re.compile(
-    r"""(?=[-#%*@:;=.,/()\s])(
-        [#%*@]                                              # C#, 50%, f***
-      | (?<=\d)\s*[-.,:/]\s*(?=\d) | (?<=\d)\s+(?=\d)       # 1.5, 1/2, 10:30, 1 5
-      | (?<![\w.-])[-.](?=\d)                               # -5, .5
-      | [:;=]['-]?(?:[()\[\]/\\]+|[dp])(?![\w/])            # :) ;-( :/ :D
-    )""",
-    re.VERBOSE,
-)
-MAY_BE_MEANINGFUL = re.compile(r"[\d#%*@:;=]")  # each of those holds or touches one of these
-HAS_WORD = re.compile(r"[^\W_]")
+cloudpickle.register_pickle_by_value(text_keys)  # or each worker would import this package, and torch with it
+
+NO_FINGERPRINTS = np.empty(0, np.uint64)
 
 
-class _WithoutPunctuation(dict[int, int | None]):
-    """A `str.translate` table that fills itself. The backtick is how the Penn Treebank writes opening quotes."""
-
-    def __missing__(self, code: int) -> int | None:
-        character = chr(code)
-        ignored = character.isspace() or character == "`" or unicodedata.category(character).startswith("P")
-        return self.setdefault(code, None if ignored else code)
-
-
-WITHOUT_PUNCTUATION = _WithoutPunctuation()
-
-
-def folded(text: str) -> str:
-    """A `text` in one spelling for upper and lower case, and for Unicode's variants of a character."""
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
-def text_key(text: str) -> str:
-    """The same for each `text` that differs only in case, in spacing, or in punctuation without a meaning."""
-    text = folded(text)
-    if not HAS_WORD.search(text):  # the punctuation is all that it says
-        return "".join(text.split())
-    if not MAY_BE_MEANINGFUL.search(text):  # most texts, for which this is faster
-        return text.translate(WITHOUT_PUNCTUATION)
-    parts = MEANINGFUL.split(text)  # every second part is meaningful
-    parts[0::2] = [part.translate(WITHOUT_PUNCTUATION) for part in parts[0::2]]
-    parts[1::2] = [part.strip() or " " for part in parts[1::2]]
-    return "".join(parts)
-
-
-def no_fingerprints() -> np.ndarray:
-    """An empty array of their type."""
-    return np.empty(0, np.uint64)
-
-
-def digest(row: Row) -> int:
-    """64 bits that stand for exactly the texts of a `row`."""
-    return int.from_bytes(hashlib.blake2b(json.dumps(row).encode(), digest_size=8).digest())
-
-
-def fingerprints(rows: Sequence[Row]) -> np.ndarray:
+def fingerprints(rows: Rows) -> np.ndarray:
     """One for each of the `rows`, whatever the order of a pair. Run folders store them, so a change is a new format."""
+    return _hashes(text_keys.key_hashes, rows)
 
-    def compute() -> dict[str, np.ndarray]:
-        keys = (tuple(sorted(map(text_key, row))) for row in rows)
-        return {"all": np.fromiter(map(digest, keys), np.uint64)}
 
-    return cached(compute, rows, fingerprints)["all"]
+def digests(rows: Rows) -> np.ndarray:
+    """A number for each of the `rows` that stands for exactly its texts."""
+    return _hashes(text_keys.exact_hashes, rows)
+
+
+def as_numbers(hashes: bytes) -> np.ndarray:
+    """One for each eight bytes of `hashes`."""
+    return np.frombuffer(hashes, ">u8").astype(np.uint64)
+
+
+def among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """True for those `values` that are in the sorted array `known`. `np.isin` would take four times the memory."""
+    if not len(known):
+        return np.zeros(len(values), bool)
+    return known.take(known.searchsorted(values), mode="clip") == values
+
+
+def union(*parts: np.ndarray) -> np.ndarray:
+    """The distinct values of all `parts`, sorted. `np.union1d` would build a hash table several times their size."""
+    values = np.concatenate(parts)
+    values.sort()
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return values[is_first]
+
+
+def firsts(values: np.ndarray) -> np.ndarray:
+    """Where each of the distinct `values` first occurs, ascending."""
+    return np.sort(np.unique(values, return_index=True)[1])
+
+
+def _hashes(function: Callable[[Sequence[Row]], bytes], rows: Rows) -> np.ndarray:
+    def compute() -> Arrays:
+        chunks = map_chunks(function, rows, "Comparing texts", "processes")
+        return spooled({"all": as_numbers(chunk)} for chunk in chunks)
+
+    return CacheEntry.of([text_keys], function.__name__, rows.digest).get(compute, by_row="all")["all"]

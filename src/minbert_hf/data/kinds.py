@@ -197,7 +197,7 @@ class SpanTargets(Targets):
         def spans(index: int) -> list[Span]:
             return [Span(start, end, int(parse_label(parse, label))) for start, end, label in entities[index]]
 
-        return raw.with_labels(np.fromiter(raw.map_cells(spans), object))
+        return raw.with_labels(np.fromiter(raw.map_rows(spans), object))
 
     def occurrences(self, labels: np.ndarray) -> Occurrences:
         pairs = sorted({(row, span.type) for row, spans in enumerate(labels) for span in spans})

@@ -33,13 +33,12 @@ def parse_label_sets(raw: RawExamples, labels: Sequence[str], numbered: bool) ->
     known = {class_key(label) for label in labels}
     cells = raw.named_cells() if any(class_key(name) in known for name in raw.class_names or ()) else raw.cells
     if not raw.class_names and _vector_size(cells) == len(labels):
-        return np.array([as_list(cell) for cell in cells], bool)
+        return np.array([as_list(cell) for cell in cells], bool)[raw.cell_numbers]
 
     parse = class_parser(labels, numbered)
     number_of = cache(lambda item: int(parse_label(parse, item)))
 
-    def numbers(index: int) -> list[int]:
-        cell = cells[index]
+    def numbers(cell: Any) -> list[int]:
         if isinstance(cell, str) and class_key(cell) in known:
             return [number_of(cell)]
         readings = [_items(cell, delimiter) for delimiter in _delimiters_in([cell])]
@@ -47,9 +46,9 @@ def parse_label_sets(raw: RawExamples, labels: Sequence[str], numbered: bool) ->
         return [number_of(item) for item in (valid or readings)[0]]
 
     sets = np.zeros((len(cells), len(labels)), bool)
-    for row, own in enumerate(raw.map_cells(numbers)):
-        sets[row, own] = True
-    return sets
+    for index, own in enumerate(raw.map_cells(numbers, cells)):
+        sets[index, own] = True
+    return sets[raw.cell_numbers]
 
 
 def joined_example(names: Sequence[str]) -> str | None:
@@ -75,8 +74,8 @@ def _labels_in(raw: RawExamples) -> list[Any]:
     if size := _vector_size(cells):
         raise MinBertError(f"{raw.table} has a 0 or 1 for each of {size} labels. Name them in order, under `labels`.")
     delimiter = _delimiters_in(cells)[0]
-    by_row = raw.map_cells(lambda index: _items(cells[index], delimiter))
-    items = list(dict.fromkeys(item for own in by_row for item in own))
+    by_cell = raw.map_cells(lambda cell: _items(cell, delimiter), cells)
+    items = list(dict.fromkeys(item for own in by_cell for item in own))
     if any(as_list(cell) is None for cell in cells) and (example := joined_example(list(map(str, items)))):
         raise MinBertError(
             f"{raw.table} divides its labels by {delimiter!r}, but also has {example!r:.60}. "

@@ -3,17 +3,21 @@
 They are computed again to check that a stored run's data is unchanged, and to know what it has been trained on.
 """
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from minbert_hf.data.examples import Examples
-from minbert_hf.data.fingerprints import WITHOUT_PUNCTUATION, digest, folded
+from minbert_hf.data.fingerprints import as_numbers, fingerprints, union
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.leaks import with_halves
+from minbert_hf.data.rows import Rows
 from minbert_hf.data.sources import RawSources, held_out_rows, parse_sources
 from minbert_hf.data.splits import evenly, in_label_order
+from minbert_hf.data.text_keys import exact_hashes, folded, without_punctuation
 from minbert_hf.model.tasks import Task
 from minbert_hf.model.texts import Row
 from minbert_hf.recipes.recipe import PLAIN_DEV_FRACTION, Recipe
@@ -24,14 +28,18 @@ class Format1Corpus:
     """What continuing needs of the old corpus."""
 
     tasks: dict[str, Task]
-    training_rows: list[Row]
+    training_rows: list[Rows]
     digests: dict[str, str]  # by source, as the run's record has them
 
+    def trained(self) -> np.ndarray:
+        """The sorted fingerprints of the training rows, in today's form."""
+        return union(*map(fingerprints, self.training_rows))
 
-def format_1_fingerprints(rows: Sequence[Row]) -> np.ndarray:
+
+def format_1_fingerprints(rows: Iterable[Row]) -> np.ndarray:
     """One for each of the `rows`. They ignored all punctuation."""
-    keys = (tuple(sorted(folded(text).translate(WITHOUT_PUNCTUATION) for text in row)) for row in rows)
-    return np.fromiter(map(digest, keys), np.uint64)
+    keys = (tuple(sorted(without_punctuation(folded(text)) for text in row)) for row in rows)
+    return as_numbers(exact_hashes(keys))
 
 
 def format_1_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> Format1Corpus:
@@ -49,17 +57,21 @@ def format_1_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) 
             chosen = _dev_rows(examples, parsed.tasks[name], spec.dev_fraction or PLAIN_DEV_FRACTION, recipe.seed)
             dev[name] = examples[chosen]
             training[f"{name}.train"] = examples.without(chosen)
-    held_out = [*held_out_rows(recipe, raw), *(row for examples in dev.values() for row in examples.rows)]
-    guarded = format_1_fingerprints(with_halves(held_out))
+    held_out = [*held_out_rows(recipe, raw), *(examples.rows for examples in dev.values())]
+    guarded = union(*(format_1_fingerprints(one) for rows in held_out for one in with_halves(rows)))
     for name, examples in training.items():
         is_leaked = np.isin(format_1_fingerprints(examples.rows), guarded)
         training[name] = examples[np.flatnonzero(~is_leaked)]
     sources = training | {f"{name}.dev": examples for name, examples in dev.items()}
     return Format1Corpus(
         tasks=parsed.tasks,
-        training_rows=[row for examples in training.values() for row in examples.rows],
-        digests={name: examples.digest() for name, examples in sources.items()},
+        training_rows=[examples.rows for examples in training.values()],
+        digests={name: _digest(examples) for name, examples in sources.items()},
     )
+
+
+def _digest(examples: Examples) -> str:
+    return hashlib.sha256(json.dumps(list(examples.rows)).encode() + examples.label_bytes()).hexdigest()
 
 
 def _dev_rows(examples: Examples, task: Task, fraction: float, seed: int) -> np.ndarray:

@@ -1,17 +1,17 @@
 """The rows that a run trained on, kept in its folder as fingerprints."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from minbert_hf.data.fingerprints import fingerprints, no_fingerprints
+from minbert_hf.data.fingerprints import NO_FINGERPRINTS, among, fingerprints, union
 from minbert_hf.data.migrations import format_1_fingerprints
+from minbert_hf.data.rows import Rows
 from minbert_hf.model.errors import MinBertError
-from minbert_hf.model.texts import Row
 from minbert_hf.storage.atomic import staged
+from minbert_hf.storage.mapped import mapped
 
 SEEN_FILE = "seen-rows.npy"
 INHERITED_FILE = "seen-rows-format-1.npy"
@@ -21,8 +21,8 @@ INHERITED_FILE = "seen-rows-format-1.npy"
 class SeenRows:
     """Two sorted arrays of fingerprints."""
 
-    fingerprints: np.ndarray = field(default_factory=no_fingerprints)
-    format_1: np.ndarray = field(default_factory=no_fingerprints)  # of a format 1 run, whose rows we no longer have
+    fingerprints: np.ndarray = field(default_factory=NO_FINGERPRINTS.copy)
+    format_1: np.ndarray = field(default_factory=NO_FINGERPRINTS.copy)  # of a format 1 run, whose rows are gone
 
     @classmethod
     def read(cls, folder: Path, run_format: int) -> Self | None:
@@ -45,13 +45,13 @@ class SeenRows:
 
     def with_rows(self, more: np.ndarray) -> Self:
         """These, and the rows with the fingerprints `more`."""
-        return type(self)(np.union1d(self.fingerprints, more), self.format_1)
+        return type(self)(mapped(union(self.fingerprints, more)), self.format_1)
 
-    def contains(self, rows: Sequence[Row]) -> np.ndarray:
+    def contains(self, rows: Rows) -> np.ndarray:
         """(rows,) true for those of `rows` that the run trained on."""
-        found = np.isin(fingerprints(rows), self.fingerprints)
+        found = among(fingerprints(rows), self.fingerprints)
         if len(self.format_1):
-            found |= np.isin(format_1_fingerprints(rows), self.format_1)
+            found |= among(format_1_fingerprints(rows), self.format_1)
         return found
 
 

@@ -1,8 +1,8 @@
 """Read every source that a recipe names, and check its labels against its task."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +12,14 @@ from minbert_hf.data.examples import Examples, RawExamples
 from minbert_hf.data.fingerprints import fingerprints
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.labels import class_name, class_parser
+from minbert_hf.data.reading import Reading, read_for_training, read_texts
+from minbert_hf.data.rows import Rows
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.tasks import Task
-from minbert_hf.model.texts import Row
 from minbert_hf.recipes import course
 from minbert_hf.recipes.recipe import Recipe
-from minbert_hf.recipes.sections import Columns, Source
+from minbert_hf.recipes.sections import Source
+from minbert_hf.storage.mapped import mapped
 from minbert_hf.tables.files import open_table
 from minbert_hf.tables.hub_datasets import HubDatasetError
 from minbert_hf.tables.sources import open_source
@@ -43,14 +45,14 @@ class TrainingSet:
         return f"{self.task.name}.{self.key}"
 
     def __getitem__(self, indices: np.ndarray) -> TrainingSet:
-        return replace(self, examples=self.examples[indices], fingerprints=self.fingerprints[indices])
+        return replace(self, examples=self.examples[indices], fingerprints=mapped(self.fingerprints[indices]))
 
     def classes_with_rows(self) -> set[int]:
         """The numbers of the task's classes that these rows teach."""
         _, numbers = targets_of(self.task).occurrences(self.examples.labels)
         if self.class_sets is not None:
             numbers = np.flatnonzero(self.class_sets[np.unique(numbers)].any(0))
-        return set(numbers.tolist())
+        return set(np.unique(numbers).tolist())
 
 
 @dataclass(frozen=True)
@@ -65,51 +67,47 @@ class ParsedSources:
 def read_sources(recipe: Recipe) -> RawSources:
     """The rows of every source of `recipe`. Unreadable files are reported together."""
     sources = {name: course.sources_to_read(recipe, name) for name in recipe.tasks}
-    tables = _Tables([(source, _role(key)) for own in sources.values() for key, source in own.items()], recipe.encoding)
-    raw: RawSources = {name: {} for name in recipe.tasks}
-    problems = []
-    for name, spec in recipe.tasks.items():
-        pair = spec.pair  # if it is not stated, the first source decides
-        indicators = spec.labels if spec.kind == "multilabel" else None
-        for key, source in sources[name].items():
-            wanted_labels = name if source.labelled and key != "test" else None
-            try:
-                with tables.open(source, _role(key)) as table:
-                    rows = RawExamples.read(table, source.columns, pair, wanted_labels, indicators or ())
-                raw[name][key] = replace(rows, class_names=source.class_names or rows.class_names)
-                pair = rows.pair
-            except HubDatasetError:
-                raise  # every other source would wait for the Hub too
-            except MinBertError as error:
-                problems.append(str(error))
+    tables: dict[Hashable, Table] = {}  # one that several sources name is read once
+    readings: dict[Hashable, dict[tuple[str, str], Reading]] = defaultdict(dict)  # by table, then by task and key
+    found: dict[tuple[str, str], RawExamples] = {}
+    problems: list[str] = []
+    with ExitStack() as stack:
+        for name, spec in recipe.tasks.items():
+            pair = spec.pair  # if it is not stated, the first source decides
+            indicators = spec.labels if spec.kind == "multilabel" else None
+            for key, source in sources[name].items():
+                role = key.partition(".")[0]
+                table = source.rows_key(role)
+                task = name if source.labelled and key != "test" else None
+                with _noted_in(problems):
+                    if table not in tables:
+                        tables[table] = stack.enter_context(open_source(source, role, recipe.encoding))
+                    reading = Reading.find(tables[table], source.columns, pair, task, indicators or ())
+                    readings[table][name, key] = reading
+                    pair = len(reading.texts) == 2
+        for table, own in readings.items():
+            with _noted_in(problems):
+                found.update(zip(own, read_for_training(tables[table], list(own.values())), strict=True))
     if problems:
         raise MinBertError(" ".join(dict.fromkeys(problems)))
-    return raw
+    return {
+        name: {key: _with_class_names(found[name, key], source) for key, source in own.items()}
+        for name, own in sources.items()
+    }
 
 
-def _role(key: str) -> str:
-    return key.partition(".")[0]
+@contextmanager
+def _noted_in(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except HubDatasetError:
+        raise  # every other source would wait for the Hub too
+    except MinBertError as error:
+        problems.append(str(error))
 
 
-class _Tables:
-    """Opens the `sources`, each with its role. A table that several of them name is read once, and kept."""
-
-    def __init__(self, sources: list[tuple[Source, str]], encoding: str) -> None:
-        self.readers = Counter(source.rows_key(role) for source, role in sources)
-        self.encoding = encoding
-        self.kept: dict[Hashable, Table] = {}
-
-    @contextmanager
-    def open(self, source: Source, role: str) -> Iterator[Table]:
-        key = source.rows_key(role)
-        if self.readers[key] == 1:
-            with open_source(source, role, self.encoding) as table:
-                yield table
-            return
-        if key not in self.kept:
-            with open_source(source, role, self.encoding) as table:
-                self.kept[key] = replace(table, records=list(table.records()).copy)
-        yield self.kept[key]
+def _with_class_names(raw: RawExamples, source: Source) -> RawExamples:
+    return replace(raw, class_names=source.class_names or raw.class_names)
 
 
 def without_placeholders(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> RawSources:
@@ -138,21 +136,20 @@ def parse_sources(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) ->
             if key == "dev":
                 parsed.dev[name] = examples
             else:
-                parsed.training.append(
-                    TrainingSet(task, key, source, examples, fingerprints(examples.rows), class_sets)
-                )
+                of_table = fingerprints(raw[name][key].all_rows)  # so that tasks with one table share a cache entry
+                own = mapped(of_table[examples.rows.positions])
+                parsed.training.append(TrainingSet(task, key, source, examples, own, class_sets))
     return parsed
 
 
-def held_out_rows(recipe: Recipe, raw: RawSources) -> Iterator[Row]:
+def held_out_rows(recipe: Recipe, raw: RawSources) -> Iterator[Rows]:
     """The rows of every dev and test source in `raw`, with or without a label, and of the `recipe`'s data folder."""
     for sources in raw.values():
         for key in sources.keys() & {"dev", "test"}:
-            yield from sources[key].rows
-            yield from sources[key].unlabelled
+            yield sources[key].all_rows
     for path in course.held_out_files(recipe):
         with open_table(path, encoding=recipe.encoding) as table:
-            yield from RawExamples.read(table, Columns(), pair=None, task=None).rows
+            yield read_texts(table)
 
 
 def _parse_labels(raw: RawExamples, task: Task, source: Source) -> tuple[Examples, np.ndarray | None]:
@@ -166,4 +163,4 @@ def _parse_labels(raw: RawExamples, task: Task, source: Source) -> tuple[Example
     if (class_sets.sum(1) > 1).any():
         return examples, class_sets
     classes = class_sets.argmax(1)[examples.labels.astype(int)]
-    return replace(examples, labels=classes.astype(float)), None
+    return replace(examples, labels=mapped(classes.astype(float))), None

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from minbert_hf.data.examples import Examples
-from minbert_hf.data.fingerprints import fingerprints, no_fingerprints
+from minbert_hf.data.fingerprints import NO_FINGERPRINTS, among, fingerprints, union
 from minbert_hf.data.kinds import NO_CLASS, targets_of
 from minbert_hf.data.sources import TrainingSet
 from minbert_hf.model.tasks import Task
@@ -45,7 +45,7 @@ def hold_out(
     choosers.sort(key=lambda part: (part.task.pair, -fractions[part.task.name]))
     for part in choosers:
         split.choose(part, fractions[part.task.name])
-    return {part.task.name: part.examples[np.flatnonzero(np.isin(part.fingerprints, split.held))] for part in choosers}
+    return {part.task.name: part.examples[np.flatnonzero(among(part.fingerprints, split.held))] for part in choosers}
 
 
 def in_label_order(task: Task, examples: Examples, seed: int) -> np.ndarray:
@@ -63,28 +63,28 @@ def evenly(order: np.ndarray, count: int) -> np.ndarray:
 
 @dataclass
 class _Split:
-    """Four sets of fingerprints, which grow as the tasks choose."""
+    """Four sorted sets of fingerprints, which grow as the tasks choose."""
 
     seed: int
     trained: np.ndarray  # never held out
     has_single_texts: bool
-    protected: np.ndarray = field(default_factory=no_fingerprints)  # never held out either: the last of some class
-    held: np.ndarray = field(default_factory=no_fingerprints)
-    decided: np.ndarray = field(default_factory=no_fingerprints)  # held out, or left for training
+    protected: np.ndarray = field(default_factory=NO_FINGERPRINTS.copy)  # never held out either: the last of some class
+    held: np.ndarray = field(default_factory=NO_FINGERPRINTS.copy)
+    decided: np.ndarray = field(default_factory=NO_FINGERPRINTS.copy)  # held out, or left for training
 
     def protect_classes(self, part: TrainingSet, guarded: np.ndarray) -> None:
         """Keep one row for training of each class that has none yet."""
         rows, classes = targets_of(part.task).occurrences(part.examples.labels)
         texts = part.fingerprints[rows]
-        usable = ~np.isin(texts, guarded)
-        is_kept = np.isin(texts, self.trained) | np.isin(texts, self.protected)
+        usable = ~among(texts, guarded)
+        is_kept = among(texts, self.trained) | among(texts, self.protected)
         wanted = np.flatnonzero(usable & ~np.isin(classes, classes[usable & is_kept]))
         ranks = np.argsort(in_label_order(part.task, part.examples, self.seed))
         wanted = wanted[np.argsort(ranks[rows[wanted]], kind="stable")]
-        self.protected = np.union1d(self.protected, texts[_first_of_each(wanted, classes)])
+        self.protected = union(self.protected, texts[_first_of_each(wanted, classes)])
 
     def leave_for_training(self, part: TrainingSet) -> None:
-        self.decided = np.union1d(self.decided, part.fingerprints)
+        self.decided = union(self.decided, part.fingerprints)
 
     def choose(self, part: TrainingSet, fraction: float) -> None:
         """Hold out `fraction` of the distinct rows of `part`."""
@@ -95,15 +95,15 @@ class _Split:
         is_candidate = np.zeros(len(part.examples), bool)
         # A text with more copies than the whole share would be most of the dev rows.
         is_candidate[first_rows[copies <= max(share, np.median(copies))]] = True
-        is_candidate &= ~np.isin(part.fingerprints, self.trained) & ~self._touches(part, self.protected)
-        is_costly = self._touches(part, np.setdiff1d(self.decided, self.held))  # to another task's training
+        is_candidate &= ~among(part.fingerprints, self.trained) & ~self._touches(part, self.protected)
+        is_costly = self._touches(part, self.decided[~among(self.decided, self.held)])  # to another task's training
         order = in_label_order(part.task, part.examples, self.seed)
 
         def open_rows() -> np.ndarray:
-            return order[(is_candidate & ~np.isin(part.fingerprints, self.held))[order]]
+            return order[(is_candidate & ~among(part.fingerprints, self.held))[order]]
 
         def fill(rows: np.ndarray, total: int) -> None:
-            missing = total - int(np.isin(part.fingerprints[first_rows], self.held).sum())
+            missing = total - int(among(part.fingerprints[first_rows], self.held).sum())
             self._hold(part, evenly(rows, missing))
 
         fill(open_rows()[~is_costly[open_rows()]], share)
@@ -112,14 +112,14 @@ class _Split:
         self.leave_for_training(part)
 
     def _hold(self, part: TrainingSet, rows: np.ndarray) -> None:
-        self.held = np.union1d(self.held, part.fingerprints[rows])
+        self.held = union(self.held, part.fingerprints[rows])
 
     def _touches(self, part: TrainingSet, texts: np.ndarray) -> np.ndarray:
         """(rows,) true where holding a row out would take one of `texts` out of training."""
-        found = np.isin(part.fingerprints, texts)
+        found = among(part.fingerprints, texts)
         if part.task.pair and self.has_single_texts:
-            halves = fingerprints([(text,) for row in part.examples.rows for text in row])
-            found |= np.isin(halves, texts).reshape(-1, 2).any(1)
+            halves = fingerprints(part.examples.rows.texts())
+            found |= among(halves, texts).reshape(-1, 2).any(1)
         return found
 
     def _rows_of_unscored_classes(
@@ -128,7 +128,7 @@ class _Split:
         """One of `rows` for each class that has no dev row, though its share would be two or more."""
         classes = targets_of(part.task).class_numbers(part.examples.labels)
         numbers, sizes = np.unique(classes[first_rows], return_counts=True)
-        scored = classes[np.isin(part.fingerprints, self.held)]
+        scored = classes[among(part.fingerprints, self.held)]
         unscored = np.setdiff1d(numbers[sizes * fraction >= 2], [NO_CLASS, *scored])
         return _first_of_each(rows[np.isin(classes[rows], unscored)], classes)
 

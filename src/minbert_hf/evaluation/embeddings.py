@@ -1,5 +1,7 @@
 """Score a model's embeddings on a task's pairs, by the cosine of each pair's two vectors."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from minbert_hf.evaluation.kinds import Scorer
@@ -10,7 +12,7 @@ from minbert_hf.model.texts import Row
 PREFIX = "embedding_"  # of these metrics' names
 
 
-def embedding_cosines(predictor: Predictor, pairs: list[Row]) -> np.ndarray:
+def embedding_cosines(predictor: Predictor, pairs: Iterable[Row]) -> np.ndarray:
     """(pairs, 1) by the embeddings of `predictor`."""
     vectors = predictor.embed([text for pair in pairs for text in pair], normalize=True)
     return (vectors[0::2] * vectors[1::2]).sum(1, keepdims=True)

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from minbert_hf.data.examples import Examples, RawExamples
+from minbert_hf.data.examples import Examples
 from minbert_hf.data.kinds import targets_of
+from minbert_hf.data.reading import Reading, read_examples
 from minbert_hf.data.seen import SeenRows
 from minbert_hf.evaluation.embeddings import embedding_cosines, embedding_metrics
 from minbert_hf.evaluation.intervals import intervals
@@ -131,7 +132,7 @@ def _scored_rows(
 ) -> tuple[Examples, dict[str, int]]:
     """The rows that have a label and get an answer, and the counts of the others."""
     targets = targets_of(task)
-    raw = RawExamples.read(table, columns, task.pair, task.name, targets.indicators)
+    raw = read_examples(table, Reading.find(table, columns, task.pair, task.name, targets.indicators))
     raw = raw.without_placeholders(targets.classes)
     labelled = targets.parse(raw, scale)
     problems = predictor.problems(labelled.rows, task.pair)
@@ -139,4 +140,4 @@ def _scored_rows(
     if not len(examples):
         cause = "that the model can read" if problems else "to score"
         raise MinBertError(f"{table.name} has no labelled rows {cause} for task {task.name!r}.")
-    return examples, {"skipped": len(raw.unlabelled), **Counter(str(problem) for problem in problems if problem)}
+    return examples, {"skipped": raw.unlabelled, **Counter(str(problem) for problem in problems if problem)}

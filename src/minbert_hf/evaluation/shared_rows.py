@@ -28,7 +28,7 @@ def logits_by_task(
     """The logits of each task for its own `examples`. `compute` is called once, and gives every task's for all rows."""
     if len(examples) == 1:
         (only,) = examples.values()
-        return dict(compute(only.rows))
+        return dict(compute(list(only.rows)))
     rows = list(dict.fromkeys(row for own in examples.values() for row in own.rows))
     index_of = {row: index for index, row in enumerate(rows)}
     logits = compute(rows)

@@ -1,5 +1,6 @@
 """Parquet files and `datasets` datasets, whose rows come in Arrow batches."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -52,7 +53,17 @@ def dataset_table(name: str, dataset: Dataset) -> Table:
     columns = list(dataset.features)
     class_names = _class_names(columns, dataset.features.to_dict())
     in_batches = dataset.with_format("arrow")
-    return Table(name, columns, lambda: _records(in_batches.iter(BATCH_ROWS)), "row", class_names)
+
+    def digest() -> str:
+        """By content: the library's own fingerprint of a generated dataset stays when its rows change."""
+        content = hashlib.sha256(Path(__file__).read_bytes())
+        for table in in_batches.iter(BATCH_ROWS):
+            content.update(table.schema.serialize())
+            for batch in table.to_batches():
+                content.update(batch.serialize())
+        return content.hexdigest()
+
+    return Table(name, columns, lambda: _records(in_batches.iter(BATCH_ROWS)), "row", class_names, digest=digest)
 
 
 def _class_names(columns: list[str], features: dict[str, Any]) -> dict[int, list[str]]:

@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from itertools import islice
 
 from minbert_hf.model.errors import MinBertError
@@ -48,10 +49,11 @@ def read_delimited(file: TextFile, names: HeaderNames | None, may_be_plain: bool
         note_title(file.name, above, layout.header_line)
     if may_be_plain and len(layout.columns) == 1:
         logger.warning("%s: the first line, %r, is taken as a header.", file.name, layout.columns[0])
-    is_our_output = bool(answer_columns(layout.columns))
-    chosen = layout if is_our_output else _with_quoting(file, layout)
-    records = _records_of_our_output if is_our_output else _records
-    return Table(file.name, chosen.columns, lambda: records(file, chosen), header_number=chosen.header_line)
+    if answer_columns(layout.columns):
+        records = partial(_records_of_our_output, file, layout)
+        return Table(file.name, layout.columns, records, header_number=layout.header_line)
+    chosen = cache(partial(_with_quoting, file, layout))  # it reads the whole file, which a cached table never needs
+    return Table(file.name, layout.columns, lambda: _records(file, chosen()), header_number=layout.header_line)
 
 
 def _plain_lines(file: TextFile) -> Iterator[Record]:

@@ -1,10 +1,13 @@
 """Open a file of any supported format as a `Table`."""
 
+import hashlib
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from minbert_hf.model.errors import MinBertError
@@ -46,7 +49,19 @@ def open_table(
     path = Path(path)
     name = "standard input" if str(path) == STANDARD_INPUT else str(path)
     with _as_regular_file(path) as file:
-        yield _read(name, file, names, encoding, sheet)
+        table = _read(name, file, names, encoding, sheet)
+        settings = [file.suffixes, encoding, sheet, table.header_number, table.columns]
+        yield replace(table, digest=partial(_digest, file, settings))
+
+
+def _digest(file: Path, settings: object) -> str:
+    """Of a `file`'s bytes, the `settings` that it is read with, and the code that reads it."""
+    with file.open("rb") as stream:
+        content = hashlib.file_digest(stream, "sha256")
+    content.update(repr(settings).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        content.update(source.read_bytes())
+    return content.hexdigest()
 
 
 @contextmanager

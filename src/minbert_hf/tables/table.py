@@ -34,6 +34,7 @@ class Table:
         class_names: By column index, the names for a column that holds class numbers, alone or in lists.
         arrow_types: The type of each column, if the file states them.
         header_number: The line or row that was taken as the header; 0 if none was.
+        digest: Gives a hash of all that decides the records, much faster than they are read; None if there is none.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Table:
     class_names: dict[int, list[str]] = field(default_factory=dict)
     arrow_types: list[Any] | None = None
     header_number: int = 0
+    digest: Callable[[], str] | None = None
 
     def location(self, number: int) -> str:
         """The record of this `number` in a message, such as "reviews.csv, line 7"."""
@@ -50,7 +52,7 @@ class Table:
 
     def texts(self, record: Record, columns: Sequence[int]) -> Row:
         """The cells of a `record` at the indices `columns`, as checked texts without spaces around them."""
-        texts = tuple(self.whole_text(record, column).strip() for column in columns)
+        texts = tuple([self.whole_text(record, column).strip() for column in columns])
         check_texts(texts, self.location(record[0]))
         return texts
 
@@ -58,6 +60,8 @@ class Table:
         """The text in one `column` of a `record`, into which character offsets point. Words are joined by spaces."""
         number, cells = record
         cell = cells[column]
+        if isinstance(cell, str) and self._plain_names[column] not in WORD_NAMES:
+            return "" if cell.isspace() else cell
         if (words := self.words(record, column)) is not None:
             return " ".join(words)
         if isinstance(cell, list | dict | bytes):

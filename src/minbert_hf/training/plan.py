@@ -19,6 +19,7 @@ from itertools import pairwise
 import numpy as np
 
 from minbert_hf.recipes.recipe import Recipe, Sampling
+from minbert_hf.storage.mapped import mapped, spooled
 
 FINAL_ANNEALING_POWER = 0.2  # Stickland and Murray (2019)
 
@@ -81,7 +82,16 @@ class Plan[S: Stream]:
     def digest(self) -> str:
         """The same for two plans only if every step has the same rows."""
         arrays = [self._drawn, *self.orders.values(), np.array([self.passes_per_step])]
-        return hashlib.sha256(b"".join(array.astype("<i8").tobytes() for array in arrays)).hexdigest()
+        content = hashlib.sha256()
+        for array in arrays:
+            content.update(np.ascontiguousarray(array, "<i8").data)
+        return content.hexdigest()
+
+    def ever_drawn(self, stream: S) -> np.ndarray:
+        """The rows of a `stream` that some step has, ascending."""
+        is_drawn = np.zeros(len(stream.lengths), bool)
+        is_drawn[self.orders[stream]] = True
+        return mapped(np.flatnonzero(is_drawn))
 
     def _batches(self, starts: np.ndarray, ends: np.ndarray) -> list[Batch[S]]:
         spans = zip(self.streams, starts, ends, strict=True)
@@ -100,8 +110,8 @@ def _whole_budgets(streams: Sequence[Stream], tokens: int | None) -> np.ndarray:
 def _shuffled_epochs(stream: Stream, budget: int, seed: int) -> np.ndarray:
     random = np.random.default_rng([seed, zlib.crc32(stream.name.encode())])
     size = len(stream.lengths)
-    epochs = [random.permutation(size) for _ in range(math.ceil(budget / size))]
-    return np.concatenate(epochs)[:budget]
+    epochs = ({"rows": random.permutation(size)} for _ in range(math.ceil(budget / size)))
+    return spooled(epochs)["rows"][:budget]
 
 
 def _rows_per_pass(budgets: np.ndarray, fewest: np.ndarray, batch_size: int, sampling: Sampling) -> np.ndarray:

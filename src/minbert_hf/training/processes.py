@@ -3,7 +3,8 @@
 import atexit
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
@@ -11,15 +12,17 @@ from typing import Any, Self
 import torch
 from accelerate import Accelerator, DistributedType, InitProcessGroupKwargs, PartialState
 from accelerate.tracking import LOGGER_TYPE_TO_CLASS, get_available_trackers
-from accelerate.utils import broadcast_object_list, gather_object
+from accelerate.utils import gather_object
 from torch import Tensor, distributed
 
 from minbert_hf.model.devices import LaterRead, send, usable_device
 from minbert_hf.model.errors import MinBertError, SharedError, suggest
 from minbert_hf.training.interruption import Interrupted
+from minbert_hf.training.sharing import share
 
-# The others wait this long while the main process prepares data or runs a teacher.
-TIMEOUT = timedelta(hours=12)
+# A process that dies closes its connections. A machine that loses its power or its network only falls silent.
+STEP_TIMEOUT = timedelta(minutes=5)
+LONG_TIMEOUT = timedelta(hours=12)  # for scoring, and while the main process prepares data or runs a teacher
 SMALL_TENSOR = 2**14  # values; an exchange of fewer costs mostly its start
 UNSUPPORTED = (DistributedType.DEEPSPEED, DistributedType.FSDP, DistributedType.MEGATRON_LM, DistributedType.XLA)
 
@@ -40,7 +43,7 @@ class Processes:
             cpu=device == "cpu" and launched > 1,  # it keeps this choice for good, so a lone process does not tell it
             log_with=trackers or None,
             project_dir=log_folder,
-            kwargs_handlers=[InitProcessGroupKwargs(timeout=TIMEOUT)],
+            kwargs_handlers=[InitProcessGroupKwargs(timeout=LONG_TIMEOUT)],
         )
         self.count = self.accelerator.num_processes
         self.rank = self.accelerator.process_index
@@ -54,6 +57,7 @@ class Processes:
             )
         if self.count > 1:
             atexit.register(_disconnect)
+            distributed.set_timeout(STEP_TIMEOUT)
         if self.accelerator.distributed_type in UNSUPPORTED:
             raise MinBertError(f"Launch with plain data parallelism, not {self.accelerator.distributed_type.value}.")
 
@@ -93,14 +97,18 @@ class Processes:
                 result = work()
             except (MinBertError, OSError) as error:
                 problem = str(error)
-        result, problem = broadcast_object_list([result, problem])
+        with _long_wait():
+            result, problem = share((result, problem))
         if problem is not None:
             raise SharedError(problem)
         return result
 
     def gather[T](self, value: T) -> list[T]:
         """Every process's `value`, by rank."""
-        return [value] if self.count == 1 else gather_object([value])
+        if self.count == 1:
+            return [value]
+        with _long_wait():
+            return gather_object([value])
 
     def sum(self, values: Tensor) -> Tensor:
         """The sum of every process's `values`."""
@@ -135,6 +143,13 @@ class Processes:
         earlier = self._votes
         self._votes = LaterRead(self.sum(send(torch.tensor(flags, dtype=torch.float32), self.device)))
         return [False] * len(flags) if earlier is None else earlier.tensor().bool().tolist()
+
+
+@contextmanager
+def _long_wait() -> Iterator[None]:
+    distributed.set_timeout(LONG_TIMEOUT)
+    yield
+    distributed.set_timeout(STEP_TIMEOUT)
 
 
 def _disconnect() -> None:

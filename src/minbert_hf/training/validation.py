@@ -107,7 +107,7 @@ class Validator:
     def _cosines(self, name: str, dev: Examples) -> np.ndarray | None:
         if not self.scorers[name].judges_embeddings:
             return None
-        return self._compute(lambda rows: {name: embedding_cosines(self.predictor, rows)}, dev.rows)[name]
+        return self._compute(lambda rows: {name: embedding_cosines(self.predictor, rows)}, list(dev.rows))[name]
 
     def _fit_thresholds(self, name: str, logits: np.ndarray, labels: np.ndarray) -> None:
         task = self.scorers[name].fitted(logits, labels)

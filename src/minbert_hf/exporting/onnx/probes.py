@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from minbert_hf.data.examples import RawExamples
+from minbert_hf.data.reading import read_texts
 from minbert_hf.evaluation.kinds import scorer_of
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
@@ -34,7 +34,7 @@ class Probes:
         rows: list[Row] = []
         for file, its_encoding in files.items():
             with open_input(str(file), Columns(), its_encoding) as table:
-                rows += RawExamples.read(table, Columns(), pair=None, task=None).rows
+                rows += read_texts(table)
         rows = list(dict.fromkeys(rows))
         if len(rows) < 2:
             raise MinBertError(f"{sample} needs at least two different rows.")

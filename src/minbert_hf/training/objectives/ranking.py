@@ -30,7 +30,7 @@ class Ranking(Contrastive):
 def build_ranking(name: str, spec: ObjectiveRecipe, materials: Materials) -> Ranking:
     """The objective `name`, on the matching pairs of the tasks in `spec`."""
     pairs, closeness = materials.graded_pairs(name, spec.tasks)
-    matches = [pairs[index] for index in np.flatnonzero(closeness >= MATCHING)]
+    matches = pairs[closeness >= MATCHING]
     texts, indices = materials.distinct_halves(name, matches)
     require_variety(name, indices)
     return Ranking(texts, indices, spec)

@@ -140,8 +140,8 @@ def _labels(part: TrainingSet, shared: SharedRows) -> np.ndarray:
     rows = shared.rows_of(part)
     if not part.task.reads_tokens:
         return shared.by_sequence(rows, part.examples.labels)
-    tags = list(map(tags_of, part.examples.labels, shared.offsets(rows), strict=True))
-    return shared.by_token(rows, tags, filler=IGNORED)
+    tags = map(tags_of, part.examples.labels, shared.offsets(rows), strict=True)
+    return shared.by_token(rows, tags, filler=np.array(IGNORED, np.int32))
 
 
 def _class_weights(task: Task, materials: Materials) -> np.ndarray | None:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from minbert_hf.data.describe import describe_task
+from minbert_hf.data.fingerprints import among, fingerprints
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.sources import RawSources
 from minbert_hf.evaluation.kinds import scorer_of
@@ -18,7 +19,6 @@ from minbert_hf.model.kinds import Classification
 from minbert_hf.model.pooling import TextPooling
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
-from minbert_hf.model.texts import Row
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training.preparation.streams import MOST_EPOCHS, plain_epochs
 
@@ -47,13 +47,13 @@ COSINE_HEAD = {"encoding": "siamese", "head": "cosine", "head_start": "from_rows
 class Chooser:
     """Chooses for a `recipe` with these `raw` rows, on a backbone with this `config`.
 
-    `trained` are the rows from which the backbone's own heads have learnt, and `device` is where it may compute.
+    `trained` are the sorted fingerprints of the rows that its own heads have learnt, and `device` is where it computes.
     """
 
     recipe: Recipe
     raw: RawSources
     config: MinBertConfig
-    trained: set[Row]
+    trained: np.ndarray
     device: torch.device
 
     def choices(self) -> Choices:
@@ -141,7 +141,7 @@ class Chooser:
             return False
         sample = targets_of(task).parse(self.raw[task.name]["train"], source.range).sample(PAIRS_COMPARED, seed=0)
         predictor = Predictor.from_pretrained(self.recipe.backbone, str(self.device), dtype="float32")
-        texts, _ = predictor.row_tokenizer([(text,) for pair in sample.rows for text in pair])
+        texts, _ = predictor.row_tokenizer(sample.rows.texts())
         (vectors,) = predictor.backend.vectors(texts, [self.pooling])
         correlation = pearson(sample.labels, torch.cosine_similarity(vectors[0::2], vectors[1::2]).numpy())
         return abs(correlation) >= TELLING_CORRELATION
@@ -149,10 +149,10 @@ class Chooser:
     def _has_unseen_rows_of_most_classes(self, task: Task) -> bool:
         """Rows that a head has learnt would make it look too sure, and so might those of its new classes alone."""
         spec = self.recipe.tasks[task.name]
-        if spec.dev or not self.trained or task.name not in self.known or spec.train.classes:
+        if spec.dev or not len(self.trained) or task.name not in self.known or spec.train.classes:
             return True
         examples = targets_of(task).parse(self.raw[task.name]["train"])
-        unseen = examples[np.flatnonzero([row not in self.trained for row in examples.rows])]
+        unseen = examples[~among(fingerprints(examples.rows), self.trained)]
         _, classes = targets_of(task).occurrences(unseen.labels)
         return 2 * len(set(classes)) > task.output.size
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from transformers import PreTrainedTokenizerBase
 
 from minbert_hf.data.corpus import Corpus, build_corpus, build_folds
 from minbert_hf.data.examples import Examples
-from minbert_hf.data.fingerprints import fingerprints
+from minbert_hf.data.fingerprints import NO_FINGERPRINTS, among, fingerprints, union
 from minbert_hf.data.kinds import classes_by_task, targets_of
 from minbert_hf.data.migrations import Format1Corpus
 from minbert_hf.data.seen import SeenRows
@@ -20,7 +20,6 @@ from minbert_hf.data.sources import RawSources, read_sources, without_placeholde
 from minbert_hf.evaluation.record import RUN_FORMAT, RunRecord, read_seen
 from minbert_hf.model.modeling import MinBertForMultitask, encoder_inputs
 from minbert_hf.model.tasks import Task
-from minbert_hf.model.texts import Row
 from minbert_hf.model.tokenization import RowTokenizer
 from minbert_hf.recipes.publishing import is_local_model
 from minbert_hf.recipes.recipe import AUTO_BACKBONE, Recipe
@@ -87,16 +86,16 @@ def prepare(
     known = config.all_tasks()
     raw = without_placeholders(recipe, raw, known)
     if format_1:
-        corpus = build_corpus(recipe, raw, format_1.tasks, format_1.training_rows)
+        corpus = build_corpus(recipe, raw, format_1.tasks, format_1.trained())
         prepared = prepare_corpus(recipe, raw, corpus, device, {}, began_in_format_1=True)
-        prepared.seen = prepared.seen.with_rows(fingerprints(format_1.training_rows))
+        prepared.seen = prepared.seen.with_rows(format_1.trained())
         return prepared
 
-    trained: list[Row] = []
+    trained = NO_FINGERPRINTS
     if recipe.defaults == "auto":
         trained = _rows_that_heads_know(recipe, raw, known)
         with without_notices():
-            choices |= Chooser(recipe, raw, config, set(trained), device).choices()
+            choices |= Chooser(recipe, raw, config, trained, device).choices()
         recipe = recipe.filled(choices)
         trained = _unless_most(trained, raw)
     corpus = build_corpus(recipe, raw, known, trained, keeps_all=bool(recipe.evaluation.folds))
@@ -147,7 +146,7 @@ def prepare_corpus(
                 start_from_rows(encoder, objective, row_tokenizer)
             start_from_frequencies(model, objective)
     plan = Plan([*(task_stream.stream for task_stream in task_streams), *auxiliary_streams], recipe)
-    drawn = [(task_stream, np.unique(plan.orders[task_stream.stream])) for task_stream in task_streams]
+    drawn = [(task_stream, plan.ever_drawn(task_stream.stream)) for task_stream in task_streams]
     if is_frozen:
         _encode_once(encoder, drawn)
     model.cpu()
@@ -168,21 +167,20 @@ def prepare_corpus(
     )
 
 
-def _rows_that_heads_know(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> list[Row]:
-    """The training rows of the backbone's own tasks on which it was trained. They would score too well."""
-    rows = [row for name in recipe.tasks if name in known for row in raw[name]["train"].rows]
-    seen = read_seen(recipe.backbone) if rows else None
-    return list(compress(rows, seen.contains(rows))) if seen else []
+def _rows_that_heads_know(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) -> np.ndarray:
+    """The sorted fingerprints of the rows that the backbone's own tasks were trained on. They would score too well."""
+    tables = [raw[name]["train"].rows for name in recipe.tasks if name in known]
+    seen = read_seen(recipe.backbone) if tables else None
+    return union(*(fingerprints(rows)[seen.contains(rows)] for rows in tables)) if seen else NO_FINGERPRINTS
 
 
-def _unless_most(trained: list[Row], raw: RawSources) -> list[Row]:
-    """The `trained` rows, if each task has enough others to be scored on."""
-    known = set(trained)
-    unseen = [sum(row not in known for row in own["train"].rows) for own in raw.values() if "dev" not in own]
-    if not trained or min(unseen, default=FEWEST_UNSEEN_ROWS) >= FEWEST_UNSEEN_ROWS:
+def _unless_most(trained: np.ndarray, raw: RawSources) -> np.ndarray:
+    """The fingerprints of the `trained` rows, if each task has enough others to be scored on."""
+    tables = (own["train"].rows for own in raw.values() if "dev" not in own)
+    if not len(trained) or all((~among(fingerprints(rows), trained)).sum() >= FEWEST_UNSEEN_ROWS for rows in tables):
         return trained
     logger.warning("The backbone was trained on nearly all of these rows, so their scores will be too high.")
-    return []
+    return NO_FINGERPRINTS
 
 
 def _encode_once(encoder: CachedEncoder, drawn: DrawnRows) -> None:

@@ -58,7 +58,7 @@ def answerable(tokenize: RowTokenizer, examples: Examples, source: str) -> Examp
     problems = tokenize.problems(examples.rows)
     unanswered = np.flatnonzero([problem is not None for problem in problems])
     if len(unanswered):
-        rows = listed("row", examples.line_numbers[unanswered].tolist())
+        rows = listed("row", examples.line_numbers[unanswered])
         logger.warning(f"{source}: {len(unanswered):,} are empty or unreadable, and are not scored ({rows}).")
     if len(unanswered) == len(examples):
         raise MinBertError(f"{source} has no row that the model can read.")

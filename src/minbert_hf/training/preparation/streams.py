@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from minbert_hf.data.fingerprints import among
 from minbert_hf.data.kinds import targets_of
 from minbert_hf.data.sources import TrainingSet
 from minbert_hf.model.tasks import Task
@@ -67,7 +68,7 @@ def drawn_examples(drawn: DrawnRows) -> Iterator[tuple[TrainingSet, np.ndarray]]
     for task_stream, sequences in drawn:
         rows = task_stream.shared.rows_in(sequences)
         for part, _ in task_stream.members:
-            yield part, np.flatnonzero(np.isin(task_stream.shared.rows_of(part), rows))
+            yield part, np.flatnonzero(among(task_stream.shared.rows_of(part), rows))
 
 
 def build_streams(materials: Materials, share_tables: bool) -> tuple[list[TaskStream], list[LossStream]]:

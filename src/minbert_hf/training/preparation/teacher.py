@@ -1,21 +1,21 @@
 """A teacher's outputs for distillation. Each row is computed once, and kept in the Hugging Face cache."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from minbert_hf.data.cache import CacheEntry
-from minbert_hf.data.fingerprints import digest
+from minbert_hf.data.fingerprints import NO_FINGERPRINTS, among, digests, firsts, union
+from minbert_hf.data.rows import Rows
 from minbert_hf.model.errors import MinBertError
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.spans import TokenLogits
 from minbert_hf.model.tasks import Task
-from minbert_hf.model.texts import Row
 from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.storage.mapped import Arrays, mapped, spooled
 from minbert_hf.storage.model_folder import model_digest
 from minbert_hf.training.objectives.distillation import TeacherTargets, for_student_tokens
 from minbert_hf.training.precision import autocast, choose_dtype
@@ -45,15 +45,15 @@ def add_teacher_targets(recipe: Recipe, drawn: DrawnRows, device: torch.device) 
         taught = [member for member in task_stream.members if member[0].task.name in recipe.taught_tasks()]
         if not taught:
             continue
-        rows = np.unique(shared.rows_in(sequences))
-        outputs = teacher.logits([part.task for part, _ in taught], [shared.rows[row] for row in rows])
-        for part, objective in taught:
-            own = outputs[part.task.name]
+        rows = union(shared.rows_in(sequences))
+        texts = shared.rows[rows]
+        stores = teacher.read([part.task for part, _ in taught], texts)
+        for (part, objective), store in zip(taught, stores, strict=True):
             if part.task.reads_tokens:
-                by_text = list(map(for_student_tokens, own, shared.offsets(rows), strict=True))
-                logits = shared.by_token(rows, by_text, filler=0)
+                by_text = map(for_student_tokens, store.token_logits(texts), shared.offsets(rows), strict=True)
+                logits = shared.by_token(rows, by_text, filler=np.zeros(part.task.output.size, np.float32))
             else:
-                logits = shared.by_sequence(rows, np.stack(own))
+                logits = shared.by_sequence(rows, store.logits(texts))
             objective.teacher = TeacherTargets(logits, spec.weight, spec.temperature)
     return teacher.digest
 
@@ -80,48 +80,66 @@ class Teacher:
                 "List the tasks that it can teach under `distillation.tasks`."
             )
 
-    def logits(self, tasks: Sequence[Task], rows: list[Row]) -> dict[str, list[Any]]:
-        """By the name of each of the `tasks`, the teacher's outputs for each of the `rows`. They come from one pass."""
+    def read(self, tasks: Sequence[Task], rows: Rows) -> list[TeacherOutputs]:
+        """For each of the `tasks`, outputs among which are those for all `rows`. New ones come from one pass."""
         names = [task.name for task in tasks]
         require_readable(self.predictor.row_tokenizer, rows, f"task {names[0]!r}", reader="teacher")
-        keys = [digest(row) for row in rows]
-        row_of_key = dict(zip(keys, rows, strict=True))
-        stores = {
-            task.name: _Store(task, CacheEntry("teachers", f"{self.digest} {self.dtype} {task.name}")) for task in tasks
-        }
-        missing = [key for key in row_of_key if any(key not in store.known for store in stores.values())]
+        entries = [CacheEntry("teachers", f"{self.digest} {self.dtype} {name}") for name in names]
+        stores = list(map(TeacherOutputs, tasks, entries, strict=True))
+        keys = digests(rows)
+        lacks = [store.lacks(keys) for store in stores]
+        missing = np.flatnonzero(np.any(lacks, axis=0))
+        missing = missing[firsts(keys[missing])]
         for start in range(0, len(missing), SAVE_EVERY_ROWS):
             logger.info(f"The teacher has {len(missing) - start:,} rows of {', '.join(names)} left to read.")
             chunk = missing[start : start + SAVE_EVERY_ROWS]
             with autocast(self.device, self.dtype):
-                logits = self.predictor.logits_all([row_of_key[key] for key in chunk], names)
-            for name, store in stores.items():
-                store.add(chunk, logits[name])
-        return {name: [store.get(key, row_of_key[key]) for key in keys] for name, store in stores.items()}
+                logits = self.predictor.logits_all(rows[chunk], names)
+            for store, is_new in zip(stores, lacks, strict=True):
+                store.add(keys[chunk][is_new[chunk]], logits[store.task.name][is_new[chunk]])
+        return stores
 
 
-class _Store:
-    """What the teacher has said of rows for one `task`, by their digests. It lasts in a cache `entry`."""
+class TeacherOutputs:
+    """What a teacher has said of rows for one `task`, by their digests. Each addition is a part of a cache `entry`.
+
+    A row has one line of `values`: its logits. In a span task it has one for each token: two offsets, then the logits.
+    """
 
     def __init__(self, task: Task, entry: CacheEntry) -> None:
         self.task = task
         self.entry = entry
-        # A row's logits; in a span task, a line for each token with its two offsets and then its logits.
-        self.known: dict[int, np.ndarray] = {}
-        if cached := entry.load():
-            values = np.split(cached["logits"], cached["ends"][:-1]) if task.reads_tokens else cached["logits"]
-            self.known.update(zip(cached["keys"].tolist(), values, strict=True))
+        self.parts = [stored] if (stored := spooled(entry.parts())) else []
 
-    def get(self, key: int, row: Row) -> np.ndarray | TokenLogits:
-        values = self.known[key]
-        return TokenLogits(row[0], values[:, :2].astype(int), values[:, 2:]) if self.task.reads_tokens else values
+    def lacks(self, keys: np.ndarray) -> np.ndarray:
+        """True for those `keys` whose rows are not known."""
+        return ~among(keys, union(NO_FINGERPRINTS, *(part["keys"] for part in self.parts)))
 
-    def add(self, keys: list[int], logits: np.ndarray) -> None:
-        for key, row in zip(keys, logits, strict=True):
-            values = np.hstack([row.offsets, row.values], dtype=np.float32) if self.task.reads_tokens else row
-            self.known.setdefault(key, values)
-        rows = list(self.known.values())
-        arrays = {"keys": np.array(list(self.known), np.uint64), "logits": np.vstack(rows)}
+    def add(self, keys: np.ndarray, logits: np.ndarray) -> None:
+        """Keep the `logits` of the rows with these `keys`."""
+        if not len(keys):
+            return
+        part = {"keys": keys, "values": logits, "lines": np.ones(len(keys), int)}
         if self.task.reads_tokens:
-            arrays["ends"] = np.cumsum([len(row) for row in rows])
-        self.entry.save(arrays)
+            part["values"] = np.vstack([np.hstack([row.offsets, row.values], dtype=np.float32) for row in logits])
+            part["lines"] = np.array([len(row.values) for row in logits])
+        self.entry.add(part)
+        self.parts.append({name: mapped(array) for name, array in part.items()})
+
+    def logits(self, rows: Rows) -> np.ndarray:
+        """(rows, outputs)"""
+        known, found = self._find(rows)
+        return known["values"][found]
+
+    def token_logits(self, rows: Rows) -> Iterator[TokenLogits]:
+        """For each of the `rows`."""
+        known, found = self._find(rows)
+        ends = known["lines"].cumsum()
+        for (text,), index in zip(rows, found, strict=True):
+            values = known["values"][ends[index] - known["lines"][index] : ends[index]]
+            yield TokenLogits(text, values[:, :2].astype(int), values[:, 2:])
+
+    def _find(self, rows: Rows) -> tuple[Arrays, np.ndarray]:
+        known = spooled(self.parts)
+        order = known["keys"].argsort(kind="stable")
+        return known, order[known["keys"].searchsorted(digests(rows), sorter=order)]
