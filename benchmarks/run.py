@@ -37,6 +37,7 @@ PARTS = (
     "families",
     "long-text",
     "backbones",
+    "learning-rates",
     "one-pass",
     "quality",
     "tables",
@@ -113,7 +114,7 @@ class Benchmarks:
                     return "The comparison on public tables needs --tables-dir."
                 runs = self.runs_dir or setting.folder / "runs"
                 return table_quality.compare(self.small_backbone, self.tables_dir, runs, device)
-            case "small-tables" | "other-tables" | "backbones":
+            case "small-tables" | "other-tables" | "backbones" | "learning-rates":
                 return self.measure_defaults(part)
             case "quality":
                 if self.data_dir is None:
@@ -135,7 +136,9 @@ class Benchmarks:
             return f"The part {part} needs --data-dir."
         where = self.data_dir, (self.runs_dir or self.setting.folder) / part, self.setting.device
         if part == "backbones":
-            return backbones.by_accuracy(backbones.CANDIDATES, *where)
+            return backbones.Trials(*where).by_accuracy(backbones.CANDIDATES)
+        if part == "learning-rates":
+            return backbones.Trials(*where).by_learning_rate(backbones.FAMILIES)
         if part == "other-tables":
             return other_tables.compare(self.small_backbone, *where)
         return small_tables.compare(self.small_backbone, *where, seeds=self.rounds)

@@ -1,5 +1,6 @@
 """Full fine-tuning: our step against `transformers.Trainer`, and against bare matrix products."""
 
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from transformers.trainer_callback import PrinterCallback
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from minbert_hf import Recipe
+from minbert_hf.model.linear import PREFERS_ONEDNN, onednn_linear
+from minbert_hf.training.allocator import keeping_freed_memory
 from minbert_hf.training.precision import DTYPES, choose_dtype
 from minbert_hf.training.preparation.prepare import prepare
 from minbert_hf.training.processes import Processes
@@ -23,10 +26,13 @@ LARGE_BATCH = 256  # on a GPU
 GPU_STEPS = 100  # in a round
 TRAINED_SHARE = 3 / 8  # of the rows that a round of serving answers, so that both take about as long
 
+WHOLE_RUN = ExitStack()  # what `train` holds from its first step to its last
+
 
 def steps_of(recipe: Recipe, steps: int, device: str) -> Work:
     processes = Processes([], Path(), device)
     step, state = Stepper(prepare(recipe, processes.device), processes), State()
+    WHOLE_RUN.enter_context(keeping_freed_memory(processes.device))
 
     def work() -> int:
         before = state.tokens
@@ -91,15 +97,20 @@ def trainer(setting: Setting, precision: str, grouped: bool, batch: int = BATCH)
 
 
 def hardware_limit(setting: Setting, precision: str) -> Work:
-    """Tokens whose linear layers, at 6 operations a weight, cost as much as these large matrix products."""
+    """Tokens whose linear layers, at 6 operations a weight, cost as much as these large matrix products.
+
+    In float32 they are by the faster of PyTorch's two libraries, whichever the training step uses.
+    """
     config = AutoConfig.from_pretrained(setting.folder / "model")
     weights = config.num_hidden_layers * config.hidden_size * (4 * config.hidden_size + 2 * config.intermediate_size)
     size = 8192 if setting.device == "cuda" else 2048
     matrix = torch.randn(size, size, device=setting.device, dtype=DTYPES[precision])
 
+    multiply = onednn_linear if PREFERS_ONEDNN and matrix.is_cpu and precision == "fp32" else torch.nn.functional.linear
+
     def work() -> int:
         for _ in range(10):
-            matrix @ matrix
+            multiply(matrix, matrix, None)
         return round(10 * 2 * size**3 / (6 * weights))
 
     return work

@@ -105,8 +105,17 @@ def test_each_method_on_a_small_table_is_scored_once(benchmarks, backbones, tmp_
     assert len(scores) == 3 * 5
     assert 0 <= min(scores) <= max(scores) <= 1
     assert benchmarks.small_tables.compare(*arguments) == table
-    (row,) = cells(benchmarks.backbones.by_accuracy(arguments[:1], *arguments[1:4]))
-    assert cells(table)[0][1].startswith(row[1])
+
+
+@pytest.mark.usefixtures("small_cases")
+def test_backbones_and_learning_rates_are_tried(benchmarks, backbones, tmp_path, monkeypatch):
+    backbone = str(backbones["bert"])
+    monkeypatch.setattr(benchmarks.backbones, "PLAIN_BACKBONE", backbone)
+    monkeypatch.setattr(benchmarks.backbones, "SHORT_RUNS", [("tiny", "epochs=1")])
+    trials = benchmarks.backbones.Trials(tmp_path, tmp_path / "runs", "cpu")
+    assert [row[0] for row in cells(trials.by_accuracy([backbone]))] == [backbone, f"{backbone}, defaults=plain"]
+    ((_, *accuracies),) = cells(trials.by_learning_rate([backbone]))
+    assert [0 <= float(accuracy) <= 1 for accuracy in accuracies] == [True] * 3
 
 
 def test_a_long_text_has_the_same_tokens_on_both_sides(benchmarks, backbones, tmp_path):

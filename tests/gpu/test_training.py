@@ -12,6 +12,7 @@ from support.workers import fresh_python
 from minbert_hf import MinBertError, Recipe, train
 from minbert_hf.training.state import State
 
+TOLERANCES = {"fp32": 0.002, "auto": 0.05, "fp16": 0.15}  # fp16 skips steps until its scale fits
 EVERY_OBJECTIVE = "objectives={r: {loss: ranking}, c: {loss: cosent}, s: {loss: simcse}, m: {loss: mlm}}"
 
 
@@ -24,7 +25,7 @@ def test_a_run_that_is_stopped_and_continued_follows_the_cpu(case, precision, re
     with stopping(expected.steps * 2 // 3):
         train(recipe, tmp_path / "gpu")
     found = train(recipe, tmp_path / "gpu")
-    tolerance = {"fp32": 0.002, "auto": 0.05, "fp16": 0.15}[precision]  # fp16 skips steps until its scale fits
+    tolerance = TOLERANCES[precision]
     assert found.history[-1].losses == pytest.approx(expected.history[-1].losses, rel=tolerance, abs=tolerance / 10)
 
 
@@ -34,6 +35,15 @@ def test_every_kind_of_task_is_learnt(backbone, precision, tmp_path):
     recipe = Recipe.load(tickets.save_recipe(tmp_path, backbone, 160, **settings))
     on_cpu = train(recipe.model_copy(update={"precision": "fp32"}), tmp_path / "cpu", device="cpu")
     assert train(recipe, tmp_path / "gpu").overall > on_cpu.overall - 0.15 > 0.4
+
+
+@pytest.mark.parametrize("precision", ["fp32", "auto", "fp16"])
+def test_every_family_trains_as_on_the_cpu(any_backbone, precision, tmp_path):
+    path = tickets.save_recipe(tmp_path, any_backbone, 40, epochs=2, dropout=0, optimizer={"lr": 1e-3})
+    expected = train(Recipe.load(path, ["precision=fp32"]), tmp_path / "cpu", device="cpu")
+    found = train(Recipe.load(path, [f"precision={precision}"]), tmp_path / "gpu")
+    tolerance = TOLERANCES[precision]
+    assert found.history[-1].losses == pytest.approx(expected.history[-1].losses, rel=tolerance, abs=tolerance / 10)
 
 
 @pytest.mark.parametrize("option", ["compile=true", "activation_checkpointing=true", "tokens_at_once=50"])

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import httpx
 import numpy as np
@@ -20,7 +20,7 @@ from support import tickets, tiny
 
 from minbert_hf import Predictor, export
 from minbert_hf.model.endpoint import Endpoint
-from minbert_hf.serving.http import intake
+from minbert_hf.serving.http import intake, merging
 from minbert_hf.serving.http.access import Access
 from minbert_hf.serving.http.merging import MergingBackend
 from minbert_hf.serving.http.server import build_app, reserve_port
@@ -99,7 +99,8 @@ def requests_for(predictor):
 
 
 @pytest.mark.parametrize("kind", ["tickets", "siamese", "onnx"])
-def test_concurrent_requests_get_the_handlers_answers(models, ticket_models, tmp_path, kind):
+def test_concurrent_requests_get_the_handlers_answers(models, ticket_models, tmp_path, kind, monkeypatch):
+    monkeypatch.setattr(merging, "TOKENS_FOR_A_THREAD", 10)
     folder = ticket_models["bert"] if kind == "tickets" else models["siamese"]
     predictor = Predictor.from_pretrained(export(folder, tmp_path, "onnx")[0] if kind == "onnx" else folder)
     requests = requests_for(predictor) * 3
@@ -121,6 +122,25 @@ def test_waiting_requests_share_a_pass_across_tasks_and_a_lone_one_starts_at_onc
         assert {future.result().status_code for future in (first, *others)} == {200}
         assert gate.passes == [({"mood"}, 1), (set(tickets.TASKS), 4)]
         assert metric(client, "minbert_pass_requests_sum") == 5
+
+
+def test_under_a_heavy_load_each_thread_gets_a_pass_of_its_own(predictor, monkeypatch, waiting):
+    gate, on_their_own = Gate(predictor, monkeypatch), []
+    monkeypatch.setattr(predictor.backend, "threads", 2)
+    monkeypatch.setattr(predictor.backend, "on_one_thread", lambda: on_their_own.append(1) or nullcontext())
+    monkeypatch.setattr(merging, "TOKENS_FOR_A_THREAD", 5)
+    with serving(predictor) as client, ThreadPoolExecutor(9) as pool:
+        first = pool.submit(ask, client, "okay", task="mood")
+        wait_until(lambda: gate.passes)
+        others = [pool.submit(ask, client, "cat", task="mood") for _ in range(8)]
+        wait_until(lambda: waiting() == 8)
+        assert (len(gate.passes), on_their_own) == (1, [])
+        first_gate, gate.open = gate.open, threading.Event()
+        first_gate.set()
+        wait_until(lambda: len(gate.passes) == 3)
+        gate.open.set()
+        assert {future.result().status_code for future in (first, *others)} == {200}
+    assert ([texts for _, texts in gate.passes], len(on_their_own)) == ([1, 4, 4], 2)
 
 
 def test_a_long_request_lets_a_short_one_in_after_one_batch(predictor, monkeypatch, waiting):

@@ -5,6 +5,7 @@ The torch model is the backend here. The package adds one for ONNX graphs, and t
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -35,6 +36,8 @@ class Backend(ABC):
     through the encoder once, however many tasks or poolings read it.
     """
 
+    threads = 1  # how many batches it can compute side by side, each `on_one_thread`
+
     def __init__(self, config: MinBertConfig, batch_tokens: int) -> None:
         self.config = config
         self.batch_tokens = batch_tokens
@@ -60,6 +63,10 @@ class Backend(ABC):
         poolings = _poolings_of(tasks)
         vectors = dict(zip(poolings, self.batch_vectors(rows, poolings), strict=True))
         return [self.head_logits(task, vectors[task.pooling]) for task in tasks]
+
+    def on_one_thread(self) -> AbstractContextManager[None]:
+        """A context in which the calling thread computes its batches without the help of others."""
+        return nullcontext()
 
     def map(self, compute: Callable[[np.ndarray], T], batches: list[np.ndarray]) -> Iterable[T]:
         """Call `compute` on each of the `batches`, in order. The ONNX backend spreads them over threads."""

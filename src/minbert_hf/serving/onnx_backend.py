@@ -6,8 +6,9 @@ encodes each distinct text of siamese pairs once, for a second graph that holds 
 """
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -56,6 +57,7 @@ class OnnxBackend(Backend):
         self.session = _open_session(self.file, self.threads)
         self.input_names = [entry.name for entry in self.session.get_inputs()]
         self._worker = threading.local()  # a worker thread's own `session`
+        self._opening = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[MinBertConfig, Path, int]]:
         """A session cannot be copied, so a copy opens the file again."""
@@ -99,9 +101,22 @@ class OnnxBackend(Backend):
         """The threads share a few batches. Of many, each takes whole ones, and never waits for another thread."""
         if self.threads == 1 or len(batches) < BATCHES_FOR_EACH_THREAD * self.threads:
             return map(compute, batches)
-        use_own_session = partial(setattr, self._worker, "session", self._one_thread_session)
-        with ThreadPoolExecutor(self.threads, initializer=use_own_session) as pool:
-            return list(pool.map(compute, batches))
+
+        def compute_alone(batch: np.ndarray) -> T:
+            with self.on_one_thread():
+                return compute(batch)
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(pool.map(compute_alone, batches))
+
+    @contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        with self._opening:
+            self._worker.session = self._one_thread_session
+        try:
+            yield
+        finally:
+            del self._worker.session
 
     def run(self, outputs: list[str], inputs: dict[str, np.ndarray]) -> list[Tensor]:
         """The graph's `outputs` of these names, for its `inputs`."""

@@ -15,6 +15,7 @@ from minbert_hf.model.errors import MinBertError, OutOfMemory
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.recipes.sections import Evaluation
 from minbert_hf.storage.model_folder import save_model
+from minbert_hf.training.allocator import keeping_freed_memory
 from minbert_hf.training.folder.checkpoints import Checkpoint
 from minbert_hf.training.folder.run_folder import RunFolder
 from minbert_hf.training.interruption import Interrupted, StopSignals
@@ -62,7 +63,8 @@ class Loop:
     def make_steps(self) -> None:
         """Make those that remain. `finish` or `finish_with` then gives the record."""
         self._resume()
-        with self.signals, ProgressReport(self.steps, shown=self.processes.is_main) as progress:
+        progress = ProgressReport(self.steps, shown=self.processes.is_main)
+        with self.signals, progress, keeping_freed_memory(self.processes.device):
             try:
                 self._evaluate_if_due()  # the checkpoint may come from the middle of an evaluation
                 while self.state.step < self.steps:

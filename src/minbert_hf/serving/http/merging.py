@@ -3,12 +3,15 @@
 Each request runs in a thread of its own, on an ordinary `Predictor`. That cuts its work into batches, and hands them
 here one at a time. One worker computes all that are waiting in one pass, and waits for nothing else. So a lone request
 starts at once, and a long one goes to the back of the queue after each of its batches.
+
+Under a heavy load, a backend that can do so gets a pass for each of its threads. Then no thread waits for another.
 """
 
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +27,8 @@ from minbert_hf.model.tasks import Task
 # For some texts and the names of some results: each of these, with a row for each text or for each token.
 type Compute = Callable[[Sequences, list[Any]], list[Tensor]]
 
+TOKENS_FOR_A_THREAD = 128  # in a smaller pass, reading the weights takes longer than using them
+
 # Of the request in this thread. It is set once the client has gone.
 client_has_left: ContextVar[threading.Event] = ContextVar("client_has_left")
 
@@ -32,7 +37,7 @@ class Abandoned(Exception):
     """No one waits for this request's answer any more."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Piece:
     """One batch of one request. Pieces with the same `compute` can share a pass."""
 
@@ -52,7 +57,10 @@ class MergingBackend(Backend):
         self._tasks = inner.config.all_tasks()
         self._waiting: deque[Piece] = deque()
         self._has_work = threading.Condition()
-        threading.Thread(target=self._work, name="minbert-model", daemon=True).start()
+        self._running: list[Piece] = []
+        self._are_all_threads_taken = False  # by one pass
+        for _ in range(inner.threads):
+            threading.Thread(target=self._work, name="minbert-model", daemon=True).start()
 
     def torch_model(self, purpose: str) -> MinBertForMultitask:
         return self.inner.torch_model(purpose)
@@ -90,17 +98,38 @@ class MergingBackend(Backend):
     def _work(self) -> None:
         while True:
             with self._has_work:
-                self._has_work.wait_for(lambda: self._waiting)
-                pieces = self._next_pieces()
-            self._answer(pieces)
+                self._has_work.wait_for(self._may_start)
+                share = self._share_of_a_thread()
+                pieces = self._next_pieces(min(share or self.batch_tokens, self.batch_tokens))
+                self._running += pieces
+                self._are_all_threads_taken = share is None
+                self._has_work.notify()
+            with self.inner.on_one_thread() if share else nullcontext():
+                self._answer(pieces)
+            with self._has_work:
+                self._running = [piece for piece in self._running if piece not in pieces]
+                self._are_all_threads_taken = False
 
-    def _next_pieces(self) -> list[Piece]:
-        """Take the oldest piece, and all that can share its pass within `batch_tokens`."""
+    def _may_start(self) -> bool:
+        if not self._waiting or self._are_all_threads_taken:
+            return False
+        return not self._running or self._share_of_a_thread() is not None
+
+    def _share_of_a_thread(self) -> int | None:
+        """The tokens for each thread, if the load is enough for all of them."""
+        pieces = [*self._running, *self._waiting]
+        if not 1 < self.inner.threads <= len(pieces):
+            return None
+        share = sum(len(piece.texts.ids) for piece in pieces) // self.inner.threads
+        return share if share >= TOKENS_FOR_A_THREAD else None
+
+    def _next_pieces(self, most_tokens: int) -> list[Piece]:
+        """Take the oldest piece, and all that can share its pass within `most_tokens`."""
         taken = [self._waiting.popleft()]
         tokens = len(taken[0].texts.ids)
         for _ in range(len(self._waiting)):
             piece = self._waiting.popleft()
-            if piece.compute == taken[0].compute and tokens + len(piece.texts.ids) <= self.batch_tokens:
+            if piece.compute == taken[0].compute and tokens + len(piece.texts.ids) <= most_tokens:
                 taken.append(piece)
                 tokens += len(piece.texts.ids)
             else:
