@@ -24,7 +24,7 @@ PLAIN_BACKBONE = "google-bert/bert-base-uncased"  # on which the chosen defaults
 CANDIDATES = ("sentence-transformers/all-MiniLM-L6-v2", *FAMILIES, PLAIN_BACKBONE)
 CASES = ("banking77, 5 a class", "sms-spam, 100", "SST-5, 100")
 SHORT_RUNS = (("banking77, 5 a class",), ("SST-5, 1,000", "epochs=1"))
-LEARNING_RATES = (2e-5, 4e-5, 1e-4)
+LEARNING_RATES = (4e-5, 1e-4)
 TIMED_TEXTS = 100
 LONG_TOKENS = 4096
 

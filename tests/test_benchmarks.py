@@ -115,7 +115,7 @@ def test_backbones_and_learning_rates_are_tried(benchmarks, backbones, tmp_path,
     trials = benchmarks.backbones.Trials(tmp_path, tmp_path / "runs", "cpu")
     assert [row[0] for row in cells(trials.by_accuracy([backbone]))] == [backbone, f"{backbone}, defaults=plain"]
     ((_, *accuracies),) = cells(trials.by_learning_rate([backbone]))
-    assert [0 <= float(accuracy) <= 1 for accuracy in accuracies] == [True] * 3
+    assert [0 <= float(accuracy) <= 1 for accuracy in accuracies] == [True] * 2
 
 
 def test_a_long_text_has_the_same_tokens_on_both_sides(benchmarks, backbones, tmp_path):

@@ -1,10 +1,12 @@
 """Learning rates by depth and by step, and gradual freezing."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 
 from minbert_hf import Recipe
-from minbert_hf.training.optimizer import lr_factor
+from minbert_hf.training.optimizer import default_lr, lr_factor
 from minbert_hf.training.preparation.prepare import prepare
 from minbert_hf.training.processes import Processes
 from minbert_hf.training.state import State
@@ -48,3 +50,17 @@ def test_layer_wise_rate_decay(setup):
 def test_warm_up_and_decay(schedule, after):
     spec = Recipe.load("base", ["optimizer.warmup=0.34", f"optimizer.schedule={schedule}"]).optimizer
     assert [lr_factor(step, 6, spec) for step in range(6)] == pytest.approx([0.5, 1, *after], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "width", "usual", "short"),
+    [
+        ("bert", 384, 1.6e-4, 1.6e-4),
+        ("bert", 768, 4e-5, 1e-4),
+        ("roberta", 1024, 2.25e-5, 5.625e-5),
+        ("mpnet", 768, 1e-4, 1e-4),
+    ],
+)
+def test_the_default_rate_follows_the_family_the_width_and_the_run(family, width, usual, short):
+    config = SimpleNamespace(encoder_type=family, hidden_size=width)
+    assert (default_lr(config), default_lr(config, is_short_run=True)) == pytest.approx((usual, short))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
+from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.modeling import MinBertForMultitask
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.recipes.sections import Optimizer
@@ -14,6 +15,8 @@ from minbert_hf.recipes.sections import Optimizer
 # The usual learning rates for BERT encoders of width 384, 768 and 1024 fall with about the square of the width.
 BASE_WIDTH = 768
 BASE_LR = 4e-5
+BASE_LR_BY_FAMILY = {"distilbert": 1e-4, "mpnet": 1e-4, "modernbert": 1e-4}  # docs/backbones.md has the runs
+SHORT_RUN_LR = 1e-4
 HIGHEST_LR = 1e-3
 HEAD_LR_FACTOR = 3
 
@@ -37,7 +40,7 @@ def build_optimizer(
         steps: How many the run has.
         encoder_is_frozen: Heads alone get a higher learning rate.
     """
-    lr, head_lr = _peak_learning_rates(recipe.optimizer, model.config.hidden_size, encoder_is_frozen)
+    lr, head_lr = _peak_learning_rates(recipe.optimizer, model.config, encoder_is_frozen)
     schedules = _encoder_schedules(model, recipe, lr, steps)
     schedules |= dict.fromkeys(model.heads.parameters(), Schedule(head_lr, steps))
     groups = defaultdict(list)
@@ -78,12 +81,19 @@ def lr_factor(step: int, steps: int, spec: Optimizer) -> float:
     return 1.0
 
 
-def _peak_learning_rates(spec: Optimizer, width: int, encoder_is_frozen: bool) -> tuple[float, float]:
+def default_lr(config: MinBertConfig, is_short_run: bool = False) -> float:
+    """The top layer's peak learning rate for a model with this `config`, which is higher if it `is_short_run`."""
+    scale = (BASE_WIDTH / config.hidden_size) ** 2
+    usual = min(BASE_LR_BY_FAMILY.get(config.encoder_type, BASE_LR) * scale, HIGHEST_LR)
+    return max(usual, SHORT_RUN_LR * min(scale, 1)) if is_short_run else usual
+
+
+def _peak_learning_rates(spec: Optimizer, config: MinBertConfig, encoder_is_frozen: bool) -> tuple[float, float]:
     """Of the top layer, and of the heads."""
     if encoder_is_frozen:
         lr = spec.lr or HIGHEST_LR
         return lr, spec.head_lr or lr
-    lr = spec.lr or min(BASE_LR * (BASE_WIDTH / width) ** 2, HIGHEST_LR)
+    lr = spec.lr or default_lr(config)
     return lr, spec.head_lr or HEAD_LR_FACTOR * lr
 
 

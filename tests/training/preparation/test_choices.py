@@ -32,6 +32,11 @@ def test_a_small_table_gets_a_head_that_starts_from_its_rows(backbones, tmp_path
     assert (saved["epochs"], saved["batch_size"], saved["evaluation"]["folds"]) == (8, 16, 3)
 
 
+def test_only_a_short_run_that_trains_the_encoder_has_its_rate_chosen(backbones):
+    rates = [chosen(backbones["bert"], optimizer={}, freeze=part).optimizer.lr for part in ("auto", "encoder")]
+    assert rates == [1e-3, None]
+
+
 def test_a_large_table_keeps_the_plain_head_unless_its_classes_have_few_rows(backbones, monkeypatch):
     monkeypatch.setattr(choices, "SMALL_TABLE", 50)
     assert shape(chosen(backbones["bert"])) == ("mean", "normalized", "from_rows")

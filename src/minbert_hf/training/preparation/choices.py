@@ -20,6 +20,7 @@ from minbert_hf.model.pooling import TextPooling
 from minbert_hf.model.predictor import Predictor
 from minbert_hf.model.tasks import Task
 from minbert_hf.recipes.recipe import Recipe
+from minbert_hf.training.optimizer import default_lr
 from minbert_hf.training.preparation.streams import MOST_EPOCHS, plain_epochs
 
 Choices = dict[str, Any]  # nested as a recipe is
@@ -168,4 +169,5 @@ class Chooser:
             steps = max(USUAL_STEPS, *(STEPS_FOR_EACH_CLASS * task.output.size for task in self.tasks.values()))
             epochs = int(np.clip(round(steps / steps_per_epoch), *EPOCHS))
             epochs = min(max(epochs, math.ceil(FEWEST_STEPS / steps_per_epoch)), MOST_EPOCHS)
-        return {"batch_size": batch_size, "epochs": float(epochs)}
+        optimizer = {"lr": default_lr(self.config, is_short_run=True)} if is_short else {}
+        return {"batch_size": batch_size, "epochs": float(epochs), "optimizer": optimizer}
