@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import mean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -25,12 +24,11 @@ class Case:
     task: dict[str, Any] = field(default_factory=dict)
     before: dict[str, Any] = field(default_factory=lambda: {"defaults": "plain"})
     after: dict[str, Any] = field(default_factory=dict)
-    seeds: int = 1
 
-    def read(self, data_dir: Path, split: str, rows: int, seed: int = 0) -> pd.DataFrame:
+    def read(self, data_dir: Path, split: str, rows: int) -> pd.DataFrame:
         separator = "," if self.files.startswith("tasks/") else "\t"
         frame = pd.read_csv(data_dir / self.files.format(split), sep=separator, keep_default_na=False, na_values=[""])
-        return frame.dropna().sample(frac=1, random_state=seed).head(rows)
+        return frame.dropna().sample(frac=1, random_state=0).head(rows)
 
 
 def reading(long_texts: str) -> dict[str, Any]:
@@ -38,7 +36,7 @@ def reading(long_texts: str) -> dict[str, Any]:
 
 
 CASES = {
-    "emobank valence, 300 rows": Case("tasks/emobank/{}.csv", "valence", 300, {"range": [1, 5]}, seeds=3),
+    "emobank valence, 300 rows": Case("tasks/emobank/{}.csv", "valence", 300, {"range": [1, 5]}),
     "STS, 300 pairs": Case("sts-{}.csv", "similarity", 300, {"range": [0, 5]}),
     "Quora, 300 pairs": Case("quora-{}.csv", "is_duplicate", 300),
     "goemotions, 300 rows": Case("tasks/goemotions/{}.csv", "emotions", 300, {"kind": "multilabel"}),
@@ -52,17 +50,15 @@ CASES = {
 }
 
 
-def score(
-    case: Case, settings: dict[str, Any], seed: int, backbone: str, data_dir: Path, device: str
-) -> tuple[str, float]:
+def score(case: Case, settings: dict[str, Any], backbone: str, data_dir: Path, device: str) -> tuple[str, float]:
     """The name and the value of the task's metric, for the model of the last step."""
-    rows, dev = case.read(data_dir, "train", case.rows, seed), case.read(data_dir, "dev", SCORED_ROWS)
+    rows, dev = case.read(data_dir, "train", case.rows), case.read(data_dir, "dev", SCORED_ROWS)
     if case.task.get("kind") == "multilabel":  # a small sample lacks the rarest labels
         known = set(rows[case.label].str.split(";").explode())
         dev = dev[dev[case.label].str.split(";").map(known.issuperset)]
     frames = {"train": rows, "dev": dev}
     sources = {split: {"dataset": frame, "columns": {"label": case.label}} for split, frame in frames.items()}
-    fields = {"backbone": backbone, "seed": seed, "evaluation": {"times": 1, "rows": 100}} | settings
+    fields = {"backbone": backbone, "evaluation": {"times": 1, "rows": 100}} | settings
     task = case.task | sources | {"long_texts": fields.pop("long_texts", None)}
     with TemporaryDirectory() as folder:
         result = train(Recipe(tasks={"task": task}, **fields), Path(folder, "run"), device=device).results["task"]
@@ -76,11 +72,10 @@ def compare(backbone: str, data_dir: Path, runs: Path, device: str) -> str:
     for name, case in CASES.items():
         scores = []
         for side, settings in {"before": case.before, "after": case.after}.items():
-            paths = [result_file(runs, side, name, seed) for seed in range(case.seeds)]
-            for seed, path in enumerate(paths):
-                if not path.exists():
-                    path.write_text(json.dumps(apart(score, case, settings, seed, backbone, data_dir, device)))
-            (metric, *_), values = zip(*(json.loads(path.read_text()) for path in paths), strict=True)
-            scores.append(f"{mean(values):.3f}")
+            path = result_file(runs, side, name, seed=0)
+            if not path.exists():
+                path.write_text(json.dumps(apart(score, case, settings, backbone, data_dir, device)))
+            metric, value = json.loads(path.read_text())
+            scores.append(f"{value:.3f}")
         rows.append([name, metric, *scores])
     return table(["table", "metric", "plain", "chosen"], rows)

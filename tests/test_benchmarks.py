@@ -2,6 +2,8 @@
 
 import importlib
 import sys
+import time
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,6 +22,7 @@ def benchmarks(monkeypatch):
     for module in modules.values():
         monkeypatch.setattr(module, "apart", lambda function, *arguments: function(*arguments), raising=False)
     yield SimpleNamespace(**modules)
+    modules["training"].WHOLE_RUN.close()
     for name in modules:
         del sys.modules[name]
 
@@ -44,10 +47,20 @@ def test_peers_get_the_same_tokens_and_weights(benchmarks, backbones, tmp_path, 
 def test_every_interface_and_objective_is_timed(benchmarks, backbones, tmp_path):
     setting, texts = benchmarks.harness.Setting(tmp_path, [], 64, "cpu"), benchmarks.inputs.Texts.read(None)
     suite = benchmarks.run.Benchmarks(setting, texts, str(backbones["bert"]), None, rounds=1, many=100)
-    for part, shape in {"interfaces": (9, 4), "objectives": (7, 5), "growth": (2, 4)}.items():
+    for part, shape in {"interfaces": (9, 4), "objectives": (7, 5), "growth": (2, 2)}.items():
         figures = [[float(cell.replace(",", "")) for cell in row[1:]] for row in cells(suite.measure(part))]
         assert (len(figures), len(figures[0])) == shape
         assert min(map(min, figures)) > 0
+
+
+def test_large_tables_are_prepared_twice_and_their_memory_is_watched(benchmarks, backbones, tmp_path, monkeypatch):
+    result, megabytes = benchmarks.scale.watched(partial(time.sleep, 0.1))
+    assert (result, megabytes > 10) == (None, True)
+    peaks = iter([10, 9, 10.009, 9, 9, 10.189])
+    monkeypatch.setattr(benchmarks.scale, "watched", lambda function: (function(), next(peaks)))
+    model = benchmarks.inputs.save_untrained(str(backbones["bert"]), tmp_path / "model")
+    rows = cells(benchmarks.scale.large_tables(model, benchmarks.inputs.Texts.read(None), many=10))
+    assert [(row[0], row[-1].strip(" |")) for row in rows[1:]] == [("100", "100"), ("1,000", "200")]
 
 
 def test_time_to_quality_stops_at_the_first_budget_that_is_enough(benchmarks, backbones, course_folder, monkeypatch):

@@ -29,7 +29,7 @@ class Format1Corpus:
 
     tasks: dict[str, Task]
     training_rows: list[Rows]
-    digests: dict[str, str]  # by source, as the run's record has them
+    sources: dict[str, Examples]  # by their names in the run's record
 
     def trained(self) -> np.ndarray:
         """The sorted fingerprints of the training rows, in today's form."""
@@ -66,11 +66,12 @@ def format_1_corpus(recipe: Recipe, raw: RawSources, known: Mapping[str, Task]) 
     return Format1Corpus(
         tasks=parsed.tasks,
         training_rows=[examples.rows for examples in training.values()],
-        digests={name: _digest(examples) for name, examples in sources.items()},
+        sources=sources,
     )
 
 
-def _digest(examples: Examples) -> str:
+def format_1_digest(examples: Examples) -> str:
+    """As a record of that format has it for these `examples`."""
     return hashlib.sha256(json.dumps(list(examples.rows)).encode() + examples.label_bytes()).hexdigest()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from minbert_hf.cards.card import write_card
 from minbert_hf.cards.licenses import check_license
 from minbert_hf.cards.updating import update_card
-from minbert_hf.data.migrations import format_1_corpus
+from minbert_hf.data.migrations import Format1Corpus, format_1_corpus
 from minbert_hf.data.sources import read_sources
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.hub.push import claim_repo, push, require_token
@@ -15,7 +15,7 @@ from minbert_hf.model.devices import advising_on_memory
 from minbert_hf.recipes.recipe import Recipe
 from minbert_hf.training import memory
 from minbert_hf.training.folder.continuing import as_begun, continued, data_changes
-from minbert_hf.training.folder.migrations import format_1_data_changes, with_format_1_plan
+from minbert_hf.training.folder.migrations import format_1_data_changes, with_format_1_plan, with_todays_digests
 from minbert_hf.training.folder.output import LOG_FOLDER, OutputFolder
 from minbert_hf.training.folds import run_folds
 from minbert_hf.training.loop import Loop
@@ -68,7 +68,7 @@ def _prepare_and_lock(recipe: Recipe, output: OutputFolder, processes: Processes
     if recipe.push:
         require_token()
     if earlier and earlier.started_in_format == 1:
-        prepared = _prepare_from_format_1(recipe, earlier, output, processes)
+        prepared, old_corpus = _prepare_from_format_1(recipe, earlier, output, processes)
     else:
         prepared = prepare(recipe, processes.device)
     recipe = prepared.recipe
@@ -83,6 +83,7 @@ def _prepare_and_lock(recipe: Recipe, output: OutputFolder, processes: Processes
         prepared.record = _restated(earlier, recipe, output)
         return prepared
     if earlier and earlier.format == 1:
+        earlier = with_todays_digests(earlier, old_corpus)
         earlier = with_format_1_plan(earlier, prepared.record, prepared.plan, recipe)
     if earlier:
         prepared.record = continued(earlier, prepared.record)
@@ -90,7 +91,9 @@ def _prepare_and_lock(recipe: Recipe, output: OutputFolder, processes: Processes
     return prepared
 
 
-def _prepare_from_format_1(recipe: Recipe, earlier: RunRecord, output: OutputFolder, processes: Processes) -> Prepared:
+def _prepare_from_format_1(
+    recipe: Recipe, earlier: RunRecord, output: OutputFolder, processes: Processes
+) -> tuple[Prepared, Format1Corpus]:
     raw = read_sources(recipe)
     corpus = format_1_corpus(recipe, raw, load_config(recipe).all_tasks())
     if earlier.format == 1:
@@ -98,7 +101,7 @@ def _prepare_from_format_1(recipe: Recipe, earlier: RunRecord, output: OutputFol
     prepared = prepare(recipe, processes.device, raw, corpus)
     if not earlier.finished and not output.folder.checkpoints.fit(prepared.network()):
         output.refuse_changed_data(["the backbone changed"])
-    return prepared
+    return prepared, corpus
 
 
 def _restated(finished: RunRecord, recipe: Recipe, output: OutputFolder) -> RunRecord:

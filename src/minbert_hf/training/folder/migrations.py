@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from minbert_hf.data.kinds import classes_by_task
-from minbert_hf.data.migrations import Format1Corpus
+from minbert_hf.data.migrations import Format1Corpus, format_1_digest
 from minbert_hf.evaluation.record import RunRecord
 from minbert_hf.model.configuration import MinBertConfig
 from minbert_hf.model.predictor import Predictor
@@ -28,7 +28,7 @@ def format_1_data_changes(folder: Path, earlier: RunRecord, recipe: Recipe, corp
     """As `data_changes`, for the `earlier` run in `folder`. `corpus` is what format 1 makes of the `recipe` today."""
     changes = []
     for name, source in earlier.sources.items():
-        if source.digest != corpus.digests[name]:
+        if source.digest != format_1_digest(corpus.sources[name]):
             changes.append(f"{name} ({source.origin}) changed")
     if (folder / CONFIG_FILE).is_file():  # the record had neither the classes nor a digest of the backbone
         saved = MinBertConfig.from_pretrained(folder)
@@ -39,6 +39,15 @@ def format_1_data_changes(folder: Path, earlier: RunRecord, recipe: Recipe, corp
     if recipe.distillation and earlier.teacher_digest != _teacher_digest(recipe.distillation.teacher):
         changes.append("the teacher changed")
     return changes
+
+
+def with_todays_digests(earlier: RunRecord, corpus: Format1Corpus) -> RunRecord:
+    """`earlier`, whose sources are those of this `corpus`, in a form that can be compared with a new record."""
+    sources = {
+        name: source.model_copy(update={"digest": corpus.sources[name].digest()})
+        for name, source in earlier.sources.items()
+    }
+    return earlier.model_copy(update={"sources": sources})
 
 
 def with_format_1_plan(earlier: RunRecord, record: RunRecord, plan: Plan, recipe: Recipe) -> RunRecord:
