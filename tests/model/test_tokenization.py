@@ -1,7 +1,5 @@
 """Our tokens against the tokenizer's own."""
 
-import random
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -43,14 +41,3 @@ def test_a_split_pair_is_two_single_texts(tokenizer, pairs):
     tokens, _ = RowTokenizer(tokenizer, 1000)(pairs)
     texts = [text for pair in pairs for text in pair]
     assert [ids.tolist() for ids in tokens.split_pairs(tokenizer.sep_token_id)] == tokenizer(texts).input_ids
-
-
-@pytest.mark.parametrize("added", [[], ["catdog"], ["the cat"], ["猫犬"]], ids=str)
-def test_many_texts_at_once_get_the_tokens_that_each_gets_alone(any_backbone, added):
-    tokenizer = AutoTokenizer.from_pretrained(any_backbone)
-    tokenizer.add_tokens(added)
-    tokenize, draw = RowTokenizer(tokenizer, 64), random.Random(0)
-    pieces = [*" " * 8, "the", "cat", "dog", "[SEP]", "s", *"\t\n\xa0\u200b\u0301\0.'ÉΣ猫犬🙂"]
-    rows = [("".join(draw.choices(pieces, k=draw.randrange(20))),) for _ in range(600)]
-    together, _ = tokenize(rows)
-    assert [ids.tolist() for ids in together] == [tokenize([row])[0].ids.tolist() for row in rows]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import tokenizers
-from tokenizers import Regex, normalizers, pre_tokenizers
+from tokenizers import Regex, pre_tokenizers
 from tokenizers.models import Unigram
 from transformers import PreTrainedTokenizerBase
 
@@ -20,8 +20,6 @@ from .windows import Windows
 Problem = Literal["empty", "unreadable"]  # why a row gets no answer
 
 CHUNK_ROWS = 4096  # the tokenizer's own result objects are large
-MANY_TEXTS = 256
-WITHOUT_SPACES = re.compile(r"[!-~]+")  # the normaliser puts spaces around some other characters
 VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2060\ufeff]")
 
 
@@ -63,8 +61,8 @@ class RowTokenizer:
         for start in range(0, len(rows), CHUNK_ROWS):
             chunk = rows[start : start + CHUNK_ROWS]
             texts = list(dict.fromkeys(text for row in chunk for text in row))
-            is_by_words = len(texts) >= MANY_TEXTS and self._reads_words_apart()
-            ids = self._ids_by_words(texts) if is_by_words else self._ids(texts)
+            encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
+            ids = {text: encoding.ids for text, encoding in zip(texts, encodings, strict=True)}
             joined = [self._join(room, *(ids[text] for text in row)) for row in chunk]
             parts.append(Sequences.from_lists([tokens for tokens, _ in joined]))
             is_cut += [was_cut for _, was_cut in joined]
@@ -112,25 +110,6 @@ class RowTokenizer:
             return 0.0
         sizes = np.array([end - start for encoding in encodings for start, end in encoding.offsets])
         return float(max(is_unknown.mean(), sizes[is_unknown].sum() / sizes.sum()))
-
-    def _ids(self, texts: list[str]) -> dict[str, list[int]]:
-        encodings = self.backend.encode_batch_fast(texts, add_special_tokens=False)
-        return {text: encoding.ids for text, encoding in zip(texts, encodings, strict=True)}
-
-    def _ids_by_words(self, texts: list[str]) -> dict[str, list[int]]:
-        """Many texts share most of their words, so tokenising each word once is several times faster."""
-        words = {text: text.split(" ") for text in texts}
-        ids = self._ids(list(set(chain.from_iterable(words.values()))))
-        return {text: [token for word in own for token in ids[word]] for text, own in words.items()}
-
-    def _reads_words_apart(self) -> bool:
-        """Whether the tokens between two spaces depend on nothing else. That is so for BERT's own tokenizer."""
-        added = [token.content for token in self.backend.get_added_tokens_decoder().values()]
-        return (
-            isinstance(self.backend.normalizer, normalizers.BertNormalizer)
-            and isinstance(self.backend.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
-            and all(WITHOUT_SPACES.fullmatch(token) for token in added)
-        )
 
     def _split_special_pieces(self, special_tokens: list[str]) -> None:
         """XLM-RoBERTa has "</s>" among its ordinary pieces too. A break after its first character avoids that one."""
