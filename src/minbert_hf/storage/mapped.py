@@ -14,7 +14,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def scratch_folder() -> str | None:
-    """Where such files go: in the Hugging Face cache, as /tmp is often held in memory. None if that is read-only."""
+    """A folder in the Hugging Face cache, as the temporary one is often held in memory. None if it is read-only."""
     with suppress(OSError, ValueError):
         folder = cached_assets_path("minbert_hf", "scratch")
         if os.access(folder, os.W_OK):
