@@ -1,4 +1,4 @@
-"""Work on many rows, one chunk at a time: on all cores, with a progress bar, and into mapped arrays."""
+"""Work on many rows, one chunk at a time: on all cores, and with a progress bar."""
 
 import gc
 import logging

@@ -33,7 +33,7 @@ def as_numbers(hashes: bytes) -> np.ndarray:
 
 
 def among(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """True for those `values` that are in the sorted array `known`. `np.isin` would take four times the memory."""
+    """True for those `values` that are in the sorted array `known`. `np.isin` would sort a copy of both."""
     if not len(known):
         return np.zeros(len(values), bool)
     return known.take(known.searchsorted(values), mode="clip") == values

@@ -1,4 +1,4 @@
-"""The texts of many rows in a few arrays. As Python strings and tuples, they would take four times their size."""
+"""The texts of many rows in a few arrays. As Python strings and tuples, they would take far more memory."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence

@@ -86,9 +86,10 @@ def prepare(
     known = config.all_tasks()
     raw = without_placeholders(recipe, raw, known)
     if format_1:
-        corpus = build_corpus(recipe, raw, format_1.tasks, format_1.trained())
+        trained = format_1.trained()
+        corpus = build_corpus(recipe, raw, format_1.tasks, trained)
         prepared = prepare_corpus(recipe, raw, corpus, device, {}, began_in_format_1=True)
-        prepared.seen = prepared.seen.with_rows(format_1.trained())
+        prepared.seen = prepared.seen.with_rows(trained)
         return prepared
 
     trained = NO_FINGERPRINTS
